@@ -1,0 +1,148 @@
+"""Production settings. Everything that differs between installations comes from the environment."""
+
+from pathlib import Path
+
+import environ
+
+env = environ.Env()
+BASE_DIR = Path(__file__).resolve().parent.parent
+
+SECRET_KEY = env.str("SECRET_KEY")
+SECRET_KEY_FALLBACKS = env.list("SECRET_KEY_FALLBACKS", default=[])
+ALLOWED_HOSTS = env.list("ALLOWED_HOSTS")
+DEBUG = False
+
+DATABASES = {"default": env.db_url("DATABASE_URL")}
+DATABASES["default"]["CONN_HEALTH_CHECKS"] = True
+DATABASES["default"].setdefault("OPTIONS", {})["pool"] = {
+    "min_size": 1,
+    "max_size": env.int("DATABASE_POOL_SIZE", default=10),
+    "timeout": 10,
+}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+REDIS_URL = env.str("REDIS_URL")
+
+INSTALLED_APPS = [
+    "unfold",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django_celery_beat",
+    "drf_spectacular",
+    "pgtrigger",
+    "core",
+    "ledger",
+    "payments",
+    "schedules",
+    "wallets",
+    "console",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+ROOT_URLCONF = "config.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True  # The console's few assets are served from the packages, with no build step.
+TIME_ZONE = "UTC"
+USE_I18N = False
+UNFOLD = {"SITE_TITLE": "Quittance", "SITE_HEADER": "Quittance"}
+
+SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+SECURE_HSTS_SECONDS = 365 * 24 * 3600
+SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+if env.bool("BEHIND_TLS_PROXY", default=False):
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+DATA_UPLOAD_MAX_MEMORY_SIZE = 1024 * 1024
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+
+REST_FRAMEWORK = {"DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema"}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Quittance",
+    "DESCRIPTION": "Card payments, booking plans and game wallets on one double-entry ledger.",
+    "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SERVE_AUTHENTICATION": [],
+    "POSTPROCESSING_HOOKS": [],
+}
+
+CELERY_BROKER_URL = REDIS_URL
+CELERY_BEAT_SCHEDULER = "django_celery_beat.schedulers:DatabaseScheduler"
+CELERY_TASK_IGNORE_RESULT = True
+# A wake-up that cannot be sent is left to the sweepers, so a request never waits for Redis.
+CELERY_TASK_PUBLISH_RETRY = False
+CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_connect_timeout": 1, "max_retries": 0}
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_WORKER_PREFETCH_MULTIPLIER = 1
+CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "{asctime} {levelname} {name} {message}", "style": "{"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": env.str("LOG_LEVEL", default="WARNING")},
+    "loggers": {
+        "django.request": {"level": "ERROR"},
+        "stripe": {"level": "WARNING"},  # Below this it logs request bodies, which hold card tokens.
+    },
+}
+
+CLOCK = "django.utils.timezone.now"
+CLIENT_REQUESTS_PER_SECOND = env.int("CLIENT_REQUESTS_PER_SECOND", default=5000)  # 0 lifts the limit.
+PLAYER_SPENDS_PER_SECOND = env.int("PLAYER_SPENDS_PER_SECOND", default=20)
+PLAYER_SPEND_BURST = env.int("PLAYER_SPEND_BURST", default=50)
+CARD_PAYMENTS_PER_HOUR = env.int("CARD_PAYMENTS_PER_HOUR", default=30)
+DEFAULT_PAYOUT_ACCOUNTS: dict[str, str] = {}
+
+# A provider is connected when its API key is set. Each entry holds its adapter's arguments.
+PROVIDERS: dict[str, dict[str, object]] = {}
+if env.str("STRIPE_API_KEY", default=""):
+    PROVIDERS["stripe"] = {
+        "api_key": env.str("STRIPE_API_KEY"),
+        "webhook_secrets": env.list("STRIPE_WEBHOOK_SECRETS"),
+        "url": env.str("STRIPE_URL", default="https://api.stripe.com"),
+        "return_url": env.str("CARDHOLDER_RETURN_URL"),
+    }
+if env.str("ADYEN_API_KEY", default=""):
+    PROVIDERS["adyen"] = {
+        "api_key": env.str("ADYEN_API_KEY"),
+        "merchant_account": env.str("ADYEN_MERCHANT_ACCOUNT"),
+        "balance_account": env.str("ADYEN_BALANCE_ACCOUNT", default=""),
+        "hmac_keys": env.list("ADYEN_HMAC_KEYS"),
+        "webhook_logins": env.list("ADYEN_WEBHOOK_LOGINS"),
+        "checkout_url": env.str("ADYEN_CHECKOUT_URL"),
+        "transfers_url": env.str("ADYEN_TRANSFERS_URL"),
+        "multicapture": env.bool("ADYEN_MULTICAPTURE", default=False),
+        "return_url": env.str("CARDHOLDER_RETURN_URL"),
+    }
+PROVIDER_CALLS_PER_SECOND = {
+    "stripe": env.int("STRIPE_CALLS_PER_SECOND", default=25),
+    "adyen": env.int("ADYEN_CALLS_PER_SECOND", default=25),
+}

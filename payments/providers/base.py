@@ -1,0 +1,151 @@
+"""What Quittance asks of a card provider. Every amount here is in ISO 4217 minor units."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+
+
+class Kind(StrEnum):
+    AUTHORIZE = "authorize"
+    INCREMENT = "increment"
+    CAPTURE = "capture"
+    CANCEL = "cancel"
+    REFUND = "refund"
+    PAYOUT = "payout"
+
+
+class Call(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One request. It is stored before it is sent, and the same call always makes the same bytes."""
+
+    kind: Kind
+    key: str  # The operation's ID. It is both the idempotency key and our reference at the provider.
+    amount: int  # For an increment, what is added; for a cancel, what is released.
+    currency: str
+    created_at: datetime
+    token: str = ""
+    customer: str = ""
+    capture: bool = False  # An authorization that captures at once.
+    cardholder_present: bool = False
+    payment_reference: str = ""  # The provider's ID of the payment that this call changes.
+    authorized_before: int = 0
+    captured_before: int = 0  # What the provider has confirmed so far.
+    final: bool = False  # No capture follows this one.
+    multicapture: bool = False  # The authorization allowed several captures.
+    payout_account: str = ""
+
+
+class Result(StrEnum):
+    SUCCEEDED = "succeeded"
+    FAILED_FOR_NOW = "failed_for_now"
+    FAILED_FOR_GOOD = "failed_for_good"
+    PENDING = "pending"
+    NEEDS_CARDHOLDER = "needs_cardholder"
+    UNKNOWN = "unknown"
+    # A 401, 403 or 429: this sending did nothing, which says nothing about an earlier one.
+    TURNED_AWAY = "turned_away"
+
+
+class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    result: Result
+    reference: str = ""  # The provider's ID of what the call made: a payment, capture, refund or payout.
+    charge_reference: str = ""  # A second ID by which reports name the payment, where there is one.
+    code: str = ""  # Why it did not succeed, in the same words for every provider.
+    detail: str = ""  # The provider's own code or message. Never a token or a secret.
+    wait_seconds: int = 0  # The least that the provider or the card network asks us to wait.
+    action: dict[str, Any] | None = None  # What the client needs to bring the cardholder through.
+    expires_at: datetime | None = None  # When a hold lapses.
+    multicapture: bool = False
+    incremental: bool = False
+
+
+class Notice(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=True):
+    """One fact from a webhook."""
+
+    id: str  # The same for a repeated delivery, and different for a later fact about the same thing.
+    occurred_at: datetime
+    payment_reference: str = ""
+
+
+class OperationNotice(Notice, frozen=True, kw_only=True):
+    kind: Kind
+    outcome: Outcome
+    key: str = ""  # Our reference, as the provider echoed it. It may be the payment's, or someone else's.
+    amount: int | None = None  # None where the provider's figure is not the call's amount.
+    currency: str = ""
+    reversal: bool = False  # A failure that undoes an earlier success.
+
+
+class HoldEnded(Notice, frozen=True, kw_only=True):
+    """The provider released what was left of a hold, or an unfinished authentication."""
+
+    expired: bool
+
+
+class DisputeStatus(StrEnum):
+    """In the order in which they can follow each other within one second."""
+
+    INQUIRY = "inquiry"  # No money has moved.
+    OPEN = "open"  # The money is withdrawn.
+    WON = "won"  # The money is back, or was never taken.
+    LOST = "lost"  # The money stays withdrawn.
+
+
+class DisputeNotice(Notice, frozen=True, kw_only=True):
+    """A dispute as it stood at `occurred_at`, so that any one notice is enough to book it."""
+
+    reference: str
+    status: DisputeStatus
+    amount: int
+    currency: str
+    fee: int = 0  # All of the dispute's fees so far, in `fee_currency`.
+    fee_currency: str = ""
+    reason: str = ""
+    respond_by: datetime | None = None
+
+
+AnyNotice = OperationNotice | HoldEnded | DisputeNotice
+
+
+class BadSignature(Exception):
+    """The webhook is not shown to come from the provider."""
+
+
+class BadWebhook(Exception):
+    """The webhook is signed, but cannot be read."""
+
+
+class Provider(ABC):
+    """An adapter holds no state of its own, and is shared between threads."""
+
+    name: str
+    key_lifetime: timedelta
+    # False where the rest of a hold outlives a final capture, and so needs a cancel of its own.
+    final_capture_releases: bool
+
+    @abstractmethod
+    def send(self, call: Call) -> Outcome:
+        """Sends the call once, under its key. Whatever the network does is an outcome, not an exception."""
+
+    @abstractmethod
+    def look_up(self, call: Call, reference: str) -> Outcome:
+        """Reads what became of a call, and moves nothing. Finding nothing is `UNKNOWN`."""
+
+    @abstractmethod
+    def read_webhook(self, body: bytes, headers: Mapping[str, str]) -> list[AnyNotice]:
+        """Verifies a delivery and returns the facts in it that concern money."""
+
+    @abstractmethod
+    def minimum(self, currency: str) -> int:
+        """The least that one authorization may be for."""
+
+    @abstractmethod
+    def unit(self, currency: str) -> int:
+        """Every amount must be a multiple of this, where the provider has fewer decimals than ISO."""
+
+    def step(self, currency: str) -> int:
+        """The multiple to round to where Quittance chooses an amount."""
+        return self.unit(currency)
