@@ -1,0 +1,31 @@
+"""What the simulator and the adapters must agree on, all derived from one generated secret."""
+
+import hmac
+from typing import Any
+
+
+def provider_settings(secret: str, url: str) -> dict[str, dict[str, Any]]:
+    """The `PROVIDERS` setting that connects both adapters to the simulator at `url`."""
+
+    def derived(purpose: str) -> str:
+        return hmac.digest(secret.encode(), purpose.encode(), "sha256").hex()
+
+    return {
+        "stripe": {
+            "api_key": f"sk_test_{derived('stripe api key')}",
+            "webhook_secrets": [f"whsec_{derived('stripe webhook secret')}"],
+            "url": f"{url}/stripe",
+            "return_url": f"{url}/_sim/return",
+        },
+        "adyen": {
+            "api_key": derived("adyen api key"),
+            "merchant_account": "QuittanceSandbox",
+            "balance_account": "BA00000000000000000000001",
+            "hmac_keys": [derived("adyen hmac key")],
+            "webhook_logins": [f"adyen:{derived('adyen webhook password')}"],
+            "checkout_url": f"{url}/adyen/checkout/v72",
+            "transfers_url": f"{url}/adyen/btl/v4",
+            "multicapture": True,
+            "return_url": f"{url}/_sim/return",
+        },
+    }
