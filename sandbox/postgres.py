@@ -39,10 +39,10 @@ def start(supervisor: Supervisor, folder: Path, *, port: int, password: str) -> 
             "max_connections": 200,
             "timezone": "UTC",
         }
+        options = [f"--{name}={value}" for name, value in settings.items()]
         server = supervisor.start(
             "postgres",
-            [programs / "postgres", "-D", _as_the_server_sees(folder, descriptor) / "data"]
-            + [f"--{name}={value}" for name, value in settings.items()],
+            [programs / "postgres", "-D", _as_the_server_sees(folder, descriptor) / "data", *options],
             stop_signal=signal.SIGINT,  # SIGTERM would wait for every client to leave.
             kill_signal=signal.SIGQUIT,  # SIGKILL would leak its shared memory.
             pass_fds=[descriptor],

@@ -1,6 +1,7 @@
 """Child processes that log to files, stop in order, and never outlive the process that started them."""
 
 import fcntl
+import os
 import signal
 import socket
 import subprocess
@@ -137,3 +138,14 @@ def free_port(preferred: int | None = None) -> int:
         listener = socket.create_server((LOOPBACK, 0))
     with listener:
         return listener.getsockname()[1]
+
+
+def keep_traffic_local() -> None:
+    """Undoes the variables by which libraries would send this process's or a child's calls elsewhere."""
+    unproxied = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+    if unproxied != "*":
+        hosts = ",".join(filter(None, [unproxied, LOOPBACK, "localhost"]))
+        os.environ.update(no_proxy=hosts, NO_PROXY=hosts)
+    for name in list(os.environ):
+        if name.startswith(("CELERY_BROKER_", "CELERY_RESULT_", "GRANIAN_")):
+            del os.environ[name]
