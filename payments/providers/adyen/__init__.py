@@ -1,0 +1,3 @@
+from payments.providers.adyen.provider import AdyenProvider
+
+__all__ = ["AdyenProvider"]

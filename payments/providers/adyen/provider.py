@@ -1,0 +1,189 @@
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from Adyen import AdyenClient, AdyenError
+from Adyen.services.checkout.modifications_api import ModificationsApi
+from Adyen.services.checkout.payments_api import PaymentsApi
+from Adyen.services.transfers.transfers_api import TransfersApi
+from msgspec.structs import replace
+
+from payments.providers import outcomes
+from payments.providers.adyen import objects
+from payments.providers.adyen.objects import UNITS, UNNAMED, Json
+from payments.providers.adyen.webhooks import WebhookReader
+from payments.providers.base import AnyNotice, Call, Kind, Outcome, Provider, Result
+
+KEY_STORE_ERRORS = {"703", "704"}
+VALIDATION_CODES = {"800": "invalid_card", "803": "invalid_card", "137": "invalid_amount"}
+CLOCK_SKEW = timedelta(minutes=5)
+TRANSFER_SEARCH_SPAN = timedelta(days=30)
+
+
+class AdyenProvider(Provider):
+    name = "adyen"
+    key_lifetime = timedelta(days=7)
+
+    def __init__(
+        self,
+        *,
+        api_key: str,
+        merchant_account: str,
+        balance_account: str,
+        hmac_keys: Sequence[str],
+        webhook_logins: Sequence[str],
+        checkout_url: str,
+        transfers_url: str,
+        multicapture: bool,
+        return_url: str,
+        timeout_seconds: float = outcomes.READ_TIMEOUT_SECONDS,
+    ) -> None:
+        def connect(api_class: type, url: str) -> Any:
+            client = AdyenClient(
+                xapikey=api_key,
+                # The SDK rewrites a URL to suit its platform. These two leave it as it is given.
+                platform="live" if "-live" in url else "test",
+                live_endpoint_prefix="",
+                http_force="requests",
+                http_timeout=(outcomes.CONNECT_TIMEOUT_SECONDS, timeout_seconds),
+            )
+            api = api_class(client)
+            api.baseUrl = url
+            return api
+
+        self.final_capture_releases = not multicapture
+        self._merchant_account = merchant_account
+        self._balance_account = balance_account
+        self._multicapture = multicapture
+        self._return_url = return_url
+        self._payments = connect(PaymentsApi, checkout_url)
+        self._modifications = connect(ModificationsApi, checkout_url)
+        self._transfers = connect(TransfersApi, transfers_url)
+        self._webhooks = WebhookReader(
+            merchant_account=merchant_account,
+            balance_account=balance_account,
+            multicapture=multicapture,
+            hmac_keys=hmac_keys,
+            logins=webhook_logins,
+        )
+
+    def send(self, call: Call) -> Outcome:
+        if call.kind is not Kind.CANCEL and call.amount % self.unit(call.currency):
+            return outcomes.INEXACT_AMOUNT
+        try:
+            return self._send(call)
+        except AdyenError as error:
+            return _refusal(error) or _inconclusive(error)
+        except Exception as error:  # The SDK lets network errors through, and takes any 200 for a reply.
+            return outcomes.unanswered(error)
+
+    def look_up(self, call: Call, reference: str) -> Outcome:
+        if call.kind is not Kind.PAYOUT:
+            return outcomes.NOT_FOUND  # No call reads a payment or a modification.
+        try:
+            transfer = self._transfers.get_transfer(reference).message if reference else self._find(call)
+            return objects.payout(transfer) if transfer else outcomes.NOT_FOUND
+        except AdyenError as error:
+            return replace(_inconclusive(error), result=Result.UNKNOWN)
+        except Exception as error:
+            return outcomes.unanswered(error)
+
+    def read_webhook(self, body: bytes, headers: Mapping[str, str]) -> list[AnyNotice]:
+        return self._webhooks.read(body, headers)
+
+    def minimum(self, currency: str) -> int:
+        return self.unit(currency)
+
+    def unit(self, currency: str) -> int:
+        return UNITS.smallest(currency)
+
+    def _send(self, call: Call) -> Outcome:
+        if call.kind is Kind.AUTHORIZE:
+            reply = self._payments.payments(self._authorization(call), call.key).message
+            return objects.authorization(call, reply, multicapture=self._multicapture)
+        if call.kind is Kind.PAYOUT:
+            return objects.payout(self._transfers.transfer_funds(self._transfer(call), call.key).message)
+        # Adyen receives every modification, valid or not, and gives its verdict by webhook.
+        return Outcome(result=Result.PENDING, reference=self._modify(call).message["pspReference"])
+
+    def _authorization(self, call: Call) -> Json:
+        request: Json = {
+            "merchantAccount": self._merchant_account,
+            "reference": call.key,
+            "amount": _amount(call.amount, call.currency),
+            "paymentMethod": {"type": "scheme", "storedPaymentMethodId": call.token},
+            "shopperInteraction": "ContAuth",
+            "recurringProcessingModel": "CardOnFile" if call.cardholder_present else "UnscheduledCardOnFile",
+            "returnUrl": self._return_url,
+            "metadata": {
+                "capture": "automatic" if call.capture else "manual",
+                "createdAt": call.created_at.astimezone(UTC).isoformat(),
+            },
+        }
+        if call.customer:
+            request["shopperReference"] = call.customer
+        if call.capture:
+            request["captureDelayHours"] = 0  # Whatever the account's own default is.
+        else:
+            request["additionalData"] = {"manualCapture": "true", "authorisationType": "PreAuth"}
+        return request
+
+    def _modify(self, call: Call) -> Any:
+        api, payment = self._modifications, call.payment_reference
+        request: Json = {"merchantAccount": self._merchant_account, "reference": call.key}
+        if call.kind is Kind.CANCEL and payment.startswith(UNNAMED):
+            request["paymentReference"] = payment.removeprefix(UNNAMED)
+            return api.cancel_authorised_payment(request, call.key)
+        if call.kind is Kind.CANCEL:
+            return api.cancel_authorised_payment_by_psp_reference(request, payment, call.key)
+        if call.kind is Kind.INCREMENT:
+            request["amount"] = _amount(call.authorized_before + call.amount, call.currency)
+            return api.update_authorised_amount(request, payment, call.key)
+        request["amount"] = _amount(call.amount, call.currency)
+        if call.kind is Kind.CAPTURE:
+            return api.capture_authorised_payment(request, payment, call.key)
+        return api.refund_captured_payment(request, payment, call.key)
+
+    def _transfer(self, call: Call) -> Json:
+        return {
+            "balanceAccountId": self._balance_account,
+            "reference": call.key,
+            "amount": _amount(call.amount, call.currency),
+            "category": "bank",
+            "priority": "regular",
+            "counterparty": {"transferInstrumentId": call.payout_account},
+        }
+
+    def _find(self, call: Call) -> Json | None:
+        filters = {
+            "balanceAccountId": self._balance_account,
+            "reference": call.key,
+            "createdSince": _query_time(call.created_at - CLOCK_SKEW),
+            "createdUntil": _query_time(call.created_at + TRANSFER_SEARCH_SPAN),
+        }
+        found = self._transfers.get_all_transfers(query_parameters=filters).message.get("data", [])
+        return next((transfer for transfer in found if transfer.get("reference") == call.key), None)
+
+
+def _amount(amount: int, currency: str) -> Json:
+    return {"value": UNITS.to_provider(amount, currency), "currency": currency}
+
+
+def _query_time(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"  # The SDK would not escape the + of an offset.
+
+
+def _inconclusive(error: AdyenError) -> Outcome:
+    if not error.status_code:
+        return outcomes.unanswered(error)
+    return outcomes.inconclusive(error.status_code, error.headers, error.error_code)
+
+
+def _refusal(error: AdyenError) -> Outcome | None:
+    """Adyen's own verdict on this request. Had the key moved money, that reply would have come instead."""
+    if error.status_code not in (400, 422) or not error.error_code:
+        return None
+    number = str(error.error_code)
+    if number in KEY_STORE_ERRORS or error.headers.get("transient-error") == "true":
+        return None
+    return Outcome(result=Result.FAILED_FOR_GOOD, code=VALIDATION_CODES.get(number, "refused"), detail=number)

@@ -1,0 +1,3 @@
+from payments.providers.stripe.provider import StripeProvider
+
+__all__ = ["StripeProvider"]

@@ -1,0 +1,90 @@
+"""What Stripe's objects say about a call. Replies, look-ups and webhooks are all read here."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from payments.providers.amounts import Units
+from payments.providers.base import Call, Kind, Outcome, Result
+from payments.providers.outcomes import NOT_FOUND
+from payments.providers.stripe.declines import decline
+
+Json = dict[str, Any]
+
+UNITS = Units(ISK=2, UGX=2, MGA=0)
+OPERATION = "quittance_operation"  # The metadata field that holds the key of the call that made the object.
+CLOSED_BY = "quittance_closed_by"  # Set by our last capture, to tell it from the expiry of a hold.
+
+
+def key_of(stripe_object: Json) -> str:
+    return (stripe_object.get("metadata") or {}).get(OPERATION, "")
+
+
+def moment(timestamp: int | None) -> datetime | None:
+    return datetime.fromtimestamp(timestamp, UTC) if timestamp else None
+
+
+def approval(charge: Json) -> Outcome:
+    card = charge["payment_method_details"].get("card") or {}
+    return Outcome(
+        result=Result.SUCCEEDED,
+        reference=charge["payment_intent"] or charge["id"],
+        charge_reference=charge["id"],
+        expires_at=moment(card.get("capture_before")),
+        multicapture=(card.get("multicapture") or {}).get("status") == "available",
+        incremental=(card.get("incremental_authorization") or {}).get("status") == "available",
+    )
+
+
+def authorization(intent: Json) -> Outcome:
+    reference = intent["id"]
+    match intent["status"]:
+        case "succeeded" | "requires_capture":
+            return approval(intent["latest_charge"])
+        case "requires_payment_method" if intent.get("last_payment_error"):
+            return decline(intent["last_payment_error"], reference)
+        case "requires_action":
+            redirect = intent["next_action"].get("redirect_to_url") or {}
+            action = {"redirect_url": redirect.get("url", ""), "client_secret": intent["client_secret"]}
+            return Outcome(result=Result.NEEDS_CARDHOLDER, reference=reference, action=action)
+        case "processing":
+            return Outcome(result=Result.PENDING, reference=reference)
+        case "canceled":
+            return Outcome(result=Result.FAILED_FOR_GOOD, reference=reference, code="hold_ended")
+    return Outcome(result=Result.UNKNOWN, reference=reference, detail=intent["status"])
+
+
+def change_to_hold(call: Call, intent: Json) -> Outcome:
+    """These changes have no ID, so the intent's totals are the proof. A payment has one call at a time."""
+    received = UNITS.to_iso(intent["amount_received"], call.currency)
+    ended = intent["status"] in ("succeeded", "canceled")
+    if call.kind is Kind.CANCEL:
+        if not ended:
+            return NOT_FOUND
+        if received == call.captured_before:
+            return Outcome(result=Result.SUCCEEDED)
+        return Outcome(result=Result.FAILED_FOR_GOOD, code="already_captured")
+    if call.kind is Kind.CAPTURE:
+        growth = received - call.captured_before
+    else:
+        growth = UNITS.to_iso(intent["amount"], call.currency) - call.authorized_before
+    if growth == call.amount:
+        return Outcome(result=Result.SUCCEEDED)
+    if ended and growth == 0:
+        return Outcome(result=Result.FAILED_FOR_GOOD, code="hold_ended")
+    return NOT_FOUND
+
+
+def refund(stripe_refund: Json) -> Outcome:
+    reference, status = stripe_refund["id"], stripe_refund["status"]
+    if status in ("failed", "canceled"):
+        detail = stripe_refund.get("failure_reason") or status
+        return Outcome(
+            result=Result.FAILED_FOR_GOOD, reference=reference, code="refund_failed", detail=detail
+        )
+    return Outcome(result=Result.SUCCEEDED if status == "succeeded" else Result.PENDING, reference=reference)
+
+
+def payout(transfer: Json) -> Outcome:
+    if transfer["reversed"]:
+        return Outcome(result=Result.FAILED_FOR_GOOD, reference=transfer["id"], code="payout_returned")
+    return Outcome(result=Result.SUCCEEDED, reference=transfer["id"])

@@ -1,0 +1,238 @@
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import stripe
+from msgspec.structs import replace
+from requests.structures import CaseInsensitiveDict
+
+from payments.providers import outcomes
+from payments.providers.base import AnyNotice, Call, Kind, Outcome, Provider, Result
+from payments.providers.stripe import objects, webhooks
+from payments.providers.stripe.declines import decline
+from payments.providers.stripe.objects import CLOSED_BY, OPERATION, UNITS, Json
+
+if TYPE_CHECKING:
+    from stripe.params import PaymentIntentCaptureParams, PaymentIntentCreateParams, PaymentIntentListParams
+
+MINIMUMS = {
+    **dict.fromkeys(("AUD", "BRL", "CAD", "CHF", "EUR", "INR", "JPY", "KRW", "NZD", "SGD", "USD"), 50),
+    **{"DKK": 250, "GBP": 30, "HUF": 17_500, "MXN": 1000, "NOK": 300, "PLN": 200, "SEK": 300},
+}
+THREE_DECIMAL_CURRENCIES = {"BHD", "JOD", "KWD", "OMR", "TND"}
+PAGE_SIZE = 100
+MOST_LISTED = 300
+CLOCK_SKEW = timedelta(minutes=5)
+
+
+class StripeProvider(Provider):
+    name = "stripe"
+    key_lifetime = timedelta(hours=24)
+    final_capture_releases = True
+
+    def __init__(
+        self,
+        *,
+        api_key: str,
+        webhook_secrets: Sequence[str],
+        url: str,
+        return_url: str,
+        timeout_seconds: float = outcomes.READ_TIMEOUT_SECONDS,
+    ) -> None:
+        stripe.enable_telemetry = False  # The SDK has only this global switch.
+        self._webhook_secrets = webhook_secrets
+        self._return_url = return_url
+        self._api = stripe.StripeClient(
+            api_key,
+            base_addresses={"api": url, "connect": url, "files": url, "meter_events": url},
+            max_network_retries=0,
+            http_client=stripe.RequestsClient(timeout=(outcomes.CONNECT_TIMEOUT_SECONDS, timeout_seconds)),
+        ).v1
+
+    def send(self, call: Call) -> Outcome:
+        if call.kind is not Kind.CANCEL and call.amount % self.unit(call.currency):
+            return outcomes.INEXACT_AMOUNT
+        try:
+            try:
+                return self._send(call)
+            except stripe.StripeError as error:
+                return _refusal(call, error) or _inconclusive(error)
+        except Exception as error:  # An answer that cannot be read may still have moved money.
+            return outcomes.unanswered(error)
+
+    def look_up(self, call: Call, reference: str) -> Outcome:
+        try:
+            return self._look_up(call, reference)
+        except stripe.StripeError as error:
+            return replace(_inconclusive(error), result=Result.UNKNOWN)
+        except Exception as error:
+            return outcomes.unanswered(error)
+
+    def read_webhook(self, body: bytes, headers: Mapping[str, str]) -> list[AnyNotice]:
+        signature = CaseInsensitiveDict(headers).get("Stripe-Signature", "")
+        return webhooks.read(body, signature, self._webhook_secrets)
+
+    def minimum(self, currency: str) -> int:
+        return MINIMUMS.get(currency, self.unit(currency))
+
+    def unit(self, currency: str) -> int:
+        return UNITS.smallest(currency)
+
+    def step(self, currency: str) -> int:
+        # Stripe once required these to end in 0, and may still.
+        return 10 if currency in THREE_DECIMAL_CURRENCIES else self.unit(currency)
+
+    def _send(self, call: Call) -> Outcome:
+        intents, payment = self._api.payment_intents, call.payment_reference
+        options: stripe.RequestOptions = {"idempotency_key": call.key}
+        match call.kind:
+            case Kind.AUTHORIZE:
+                return objects.authorization(intents.create(self._authorization(call), options).to_dict())
+            case Kind.REFUND:
+                refund = self._api.refunds.create(
+                    {"payment_intent": payment, "amount": _amount(call), "metadata": {OPERATION: call.key}},
+                    options,
+                )
+                return objects.refund(refund.to_dict())
+            case Kind.PAYOUT:
+                transfer = self._api.transfers.create(
+                    {
+                        "amount": _amount(call),
+                        "currency": call.currency.lower(),
+                        "destination": call.payout_account,
+                        "transfer_group": call.key,
+                        "metadata": {OPERATION: call.key},
+                    },
+                    options,
+                )
+                return objects.payout(transfer.to_dict())
+            case Kind.INCREMENT:
+                total = UNITS.to_provider(call.authorized_before + call.amount, call.currency)
+                intent = intents.increment_authorization(payment, {"amount": total}, options)
+            case Kind.CANCEL if not call.captured_before:
+                intent = intents.cancel(payment, {}, options)
+            case Kind.CAPTURE | Kind.CANCEL:
+                intent = intents.capture(payment, _capture(call), options)
+        return Outcome(result=Result.PENDING if intent.status == "processing" else Result.SUCCEEDED)
+
+    def _authorization(self, call: Call) -> "PaymentIntentCreateParams":
+        params: PaymentIntentCreateParams = {
+            "amount": _amount(call),
+            "currency": call.currency.lower(),
+            "payment_method": call.token,
+            "allowed_payment_method_types": ["card"],
+            "capture_method": "automatic" if call.capture else "manual",
+            "confirm": True,
+            "metadata": {OPERATION: call.key},
+            "expand": ["latest_charge"],
+        }
+        if call.customer:
+            params["customer"] = call.customer
+        if call.cardholder_present:
+            params["return_url"] = self._return_url
+        else:
+            params["off_session"] = True
+        if not call.capture:
+            params["payment_method_options"] = {
+                "card": {
+                    "request_incremental_authorization": "if_available",
+                    "request_multicapture": "if_available",
+                }
+            }
+        return params
+
+    def _look_up(self, call: Call, reference: str) -> Outcome:
+        match call.kind:
+            case Kind.AUTHORIZE:
+                if reference := reference or self._find_intent(call):
+                    intent = self._api.payment_intents.retrieve(reference, {"expand": ["latest_charge"]})
+                    return objects.authorization(intent.to_dict())
+            case Kind.REFUND if reference:
+                return objects.refund(self._api.refunds.retrieve(reference).to_dict())
+            case Kind.REFUND:
+                refunds = self._api.refunds.list(
+                    {"payment_intent": call.payment_reference, "limit": PAGE_SIZE}
+                )
+                if refund := _made_by(call, refunds):
+                    return objects.refund(refund)
+            case Kind.PAYOUT:
+                if transfer := _made_by(call, self._api.transfers.list({"transfer_group": call.key})):
+                    return objects.payout(transfer)
+            case Kind.INCREMENT | Kind.CAPTURE | Kind.CANCEL:
+                intent = self._api.payment_intents.retrieve(call.payment_reference)
+                return objects.change_to_hold(call, intent.to_dict())
+        return outcomes.NOT_FOUND
+
+    def _find_intent(self, call: Call) -> str:
+        since = int((call.created_at - CLOCK_SKEW).timestamp())
+        filters: PaymentIntentListParams = {"created": {"gte": since}, "limit": PAGE_SIZE}
+        if call.customer:
+            filters["customer"] = call.customer
+        recent = self._api.payment_intents.list(filters)
+        intent = _made_by(call, recent)
+        if not intent and recent.has_more:
+            # The list is current but shows the newest first. Search lags, but reaches what is buried.
+            found = self._api.payment_intents.search({"query": f"metadata['{OPERATION}']:'{call.key}'"})
+            intent = _made_by(call, found)
+        return intent["id"] if intent else ""
+
+
+def _amount(call: Call) -> int:
+    return UNITS.to_provider(call.amount, call.currency)
+
+
+def _capture(call: Call) -> "PaymentIntentCaptureParams":
+    """A partly captured intent cannot be cancelled: a final capture of nothing releases the rest."""
+    releasing = call.kind is Kind.CANCEL
+    params: PaymentIntentCaptureParams = {"amount_to_capture": 0 if releasing else _amount(call)}
+    if call.multicapture:
+        params["final_capture"] = call.final or releasing
+    if params.get("final_capture", True):
+        params["metadata"] = {CLOSED_BY: call.key}
+    return params
+
+
+def _made_by(call: Call, page: Any) -> Json | None:
+    listed = (item.to_dict() for item in islice(page.auto_paging_iter(), MOST_LISTED))
+    return next((item for item in listed if objects.key_of(item) == call.key), None)
+
+
+def _error_body(error: stripe.StripeError) -> Json:
+    body = error.json_body.get("error") if isinstance(error.json_body, dict) else None
+    return body if isinstance(body, dict) else {}
+
+
+def _inconclusive(error: stripe.StripeError) -> Outcome:
+    if not error.http_status:
+        return outcomes.unanswered(error)
+    body = _error_body(error)
+    return outcomes.inconclusive(error.http_status, error.headers or {}, body.get("code") or body.get("type"))
+
+
+def _refusal(call: Call, error: stripe.StripeError) -> Outcome | None:
+    """Stripe's own verdict on this request. Had the key moved money, that reply would have come instead."""
+    body = _error_body(error)
+    if error.http_status not in (400, 402, 404):
+        return None
+    intent, reason = body.get("payment_intent") or {}, body.get("code") or ""
+    if body.get("type") == "card_error":
+        return decline(body, intent.get("id", "") if call.kind is Kind.AUTHORIZE else "")
+    if body.get("type") != "invalid_request_error" or reason == "idempotency_key_in_use":
+        return None
+    ended = intent.get("status") in ("succeeded", "canceled")
+    if ended and call.kind is Kind.CANCEL:
+        return objects.change_to_hold(call, intent)
+    if reason == "charge_disputed":
+        return Outcome(result=Result.FAILED_FOR_NOW, code="disputed", detail=reason)
+    if ended and call.kind in (Kind.CAPTURE, Kind.INCREMENT):
+        code = "hold_ended"
+    elif body.get("param") in ("payment_method", "customer"):
+        code = "invalid_card"
+    elif body.get("param") == "destination":
+        code = "invalid_account"
+    elif call.kind is Kind.AUTHORIZE and reason in ("amount_too_small", "amount_too_large"):
+        code = reason
+    else:
+        code = "refused"
+    return Outcome(result=Result.FAILED_FOR_GOOD, code=code, detail=reason or body["type"])
