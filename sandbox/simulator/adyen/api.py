@@ -1,0 +1,215 @@
+from base64 import b64encode
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+from typing import TypeVar
+from urllib.parse import parse_qsl
+
+import msgspec
+
+from sandbox.simulator import cards, payouts, tokens, units
+from sandbox.simulator.adyen import objects, params
+from sandbox.simulator.books import new_id
+from sandbox.simulator.records import Change, ChangeKind, Payment, Payout, Subject
+from sandbox.simulator.wire import Endpoint, Json, Problem, Rejected, Reply, Request, Wire
+
+C = TypeVar("C", bound=params.Checkout)
+
+PROBLEMS: dict[Problem, tuple[int, str, str]] = {
+    "invalid": (400, "702", "validation"),
+    "unauthorized": (401, "000", "security"),
+    "key_in_use": (422, "704", "validation"),
+    "rate_limited": (429, "000", "security"),
+    "internal": (500, "904", "internal"),
+    "unavailable": (503, "703", "internal"),
+}
+
+
+class AdyenWire(Wire):
+    name = "adyen"
+    key_lifetime = timedelta(days=7)
+    max_key_length = 64
+
+    def endpoints(self) -> list[tuple[str, str, Endpoint]]:
+        return [
+            ("POST", "/checkout/v72/payments", self.create_payment),
+            ("POST", "/checkout/v72/payments/{id}/amountUpdates", partial(self.modify, "increment")),
+            ("POST", "/checkout/v72/payments/{id}/captures", partial(self.modify, "capture")),
+            ("POST", "/checkout/v72/payments/{id}/refunds", partial(self.modify, "refund")),
+            ("POST", "/checkout/v72/payments/{id}/cancels", self.cancel),
+            ("POST", "/checkout/v72/cancels", self.cancel_by_reference),
+            ("POST", "/btl/v4/transfers", self.create_transfer),
+            ("GET", "/btl/v4/transfers", self.find_transfers),
+            ("GET", "/btl/v4/transfers/{id}", self.get_transfer),
+        ]
+
+    def admits(self, headers: Mapping[str, str]) -> bool:
+        return headers.get("X-API-Key") == self.settings["api_key"]
+
+    def parse(self, body: str, query: str) -> Json:
+        return msgspec.json.decode(body, type=dict) if body else dict(parse_qsl(query))
+
+    def token_of(self, request: Request) -> str:
+        if payment := self.books.payments.get(request.id):
+            return payment.token
+        for parent, name in (
+            ("paymentMethod", "storedPaymentMethodId"),
+            ("counterparty", "transferInstrumentId"),
+        ):
+            with suppress(KeyError, TypeError):
+                return str(request.params[parent][name])
+        return ""
+
+    def problem(self, problem: Problem, message: str = "") -> Reply:
+        return _error(*PROBLEMS[problem], message or problem)
+
+    def webhooks(self, subject: Subject) -> list[Json]:
+        return objects.webhooks(self.books, subject, self.settings)
+
+    def webhook_headers(self, body: str) -> dict[str, str]:
+        headers = {
+            "Authorization": f"Basic {b64encode(self.settings['webhook_logins'][0].encode()).decode()}"
+        }
+        if '"notificationItems":' not in body:
+            headers["HmacSignature"] = objects.sign(body, self.settings)
+        return headers
+
+    def create_payment(self, request: Request) -> Reply:
+        asked = self._read(request, params.CreatePayment)
+        token, manual = (
+            asked.payment_method.stored_payment_method_id,
+            asked.additional_data.get("manualCapture"),
+        )
+        if tokens.family(token) not in tokens.CARDS:
+            raise Rejected(_error(422, "800", "validation", "Contract not found"))
+        payment = Payment(
+            id=new_id(self.name, ""),
+            provider=self.name,
+            token=token,
+            key=asked.reference,
+            amount=_amount(asked.amount),
+            currency=asked.amount.currency,
+            created_at=self.books.now,
+            manual=manual == "true",
+            incremental=asked.additional_data.get("authorisationType") == "PreAuth",
+            customer=asked.shopper_reference,
+            metadata=asked.metadata,
+        )
+        cards.authorize(
+            self.books, payment, cardholder_present=asked.recurring_processing_model == "CardOnFile"
+        )
+        return Reply(200, objects.payment_reply(payment, request.origin))
+
+    def modify(self, kind: ChangeKind, request: Request) -> Reply:
+        asked = self._read(request, params.Modification)
+        payment = self.books.payment_at(self.name, request.id)
+        change = self._change(request, payment, kind, asked)
+        change.amount, change.currency = _amount(asked.amount), asked.amount.currency
+        return self._receive(payment, change, paymentPspReference=request.id, amount=objects.amount(change))
+
+    def cancel(self, request: Request) -> Reply:
+        payment = self.books.payment_at(self.name, request.id)
+        change = self._change(request, payment, "cancel", self._read(request, params.Checkout))
+        return self._receive(payment, change, paymentPspReference=request.id)
+
+    def cancel_by_reference(self, request: Request) -> Reply:
+        asked = self._read(request, params.CancelByReference)
+        payment = self.books.payments_by_key.get((self.name, asked.payment_reference))
+        change = self._change(request, payment, "cancel", asked)
+        change.by_key = True
+        return self._receive(payment, change, paymentReference=asked.payment_reference)
+
+    def create_transfer(self, request: Request) -> Reply:
+        asked = msgspec.convert(request.params, params.CreateTransfer)
+        account = asked.counterparty.transfer_instrument_id
+        if tokens.family(account) not in tokens.ACCOUNTS or not self._is_ours(asked.balance_account_id):
+            raise Rejected(_transfer_error("Invalid transfer information provided"))
+        payout = Payout(
+            id=new_id(self.name, ""),
+            provider=self.name,
+            token=account,
+            key=asked.reference,
+            amount=_amount(asked.amount),
+            currency=asked.amount.currency,
+            created_at=self.books.now,
+        )
+        payouts.pay_out(self.books, payout)
+        # The reply shows the step before the booking, which only a webhook or a read tells of.
+        status = "authorised" if payout.status == "booked" else payout.status
+        return Reply(200, {**objects.transfer(payout, self.settings), "status": status})
+
+    def get_transfer(self, request: Request) -> Reply:
+        payout = self.books.payouts.get(request.id)
+        if not payout or payout.provider != self.name:
+            return _transfer_error("Transfer not found")
+        return Reply(200, objects.transfer(payout, self.settings))
+
+    def find_transfers(self, request: Request) -> Reply:
+        asked = msgspec.convert(request.params, params.FindTransfers)
+        payout = self.books.payouts_by_key.get((self.name, asked.reference))
+        if not payout or not self._is_ours(asked.balance_account_id):
+            return Reply(200, {"data": []})
+        in_time = asked.created_since <= payout.created_at <= asked.created_until
+        return Reply(200, {"data": [objects.transfer(payout, self.settings)] if in_time else []})
+
+    def _is_ours(self, balance_account: str) -> bool:
+        return balance_account == self.settings["balance_account"]
+
+    def _read(self, request: Request, shape: type[C]) -> C:
+        asked = msgspec.convert(request.params, shape)
+        if asked.merchant_account != self.settings["merchant_account"]:
+            raise Rejected(_error(403, "901", "security", "Invalid Merchant Account"))
+        return asked
+
+    def _change(
+        self, request: Request, payment: Payment | None, kind: ChangeKind, asked: params.Checkout
+    ) -> Change:
+        if payment:
+            remaining = payment.amount - payment.captured
+            return cards.new_change(self.books, payment, kind, key=asked.reference, amount=remaining)
+        return Change(
+            id=new_id(self.name, ""),
+            kind=kind,
+            payment_id=request.id,
+            provider=self.name,
+            token="",
+            key=asked.reference,
+            amount=0,
+            currency="EUR",
+            created_at=self.books.now,
+        )
+
+    def _receive(self, payment: Payment | None, change: Change, **echoed: object) -> Reply:
+        """The reply is the same whatever the verdict, which goes by webhook."""
+        if not payment:
+            change.refusal = "unknown_payment"
+        elif change.currency != payment.currency:
+            change.refusal = "wrong_currency"
+        else:
+            change.refusal = cards.refusal_of(payment, change)
+        if payment and not change.refusal:
+            cards.apply(self.books, payment, change)
+        else:
+            change.status = "refused"
+            self.books.announce(change)
+        receipt = {"status": "received", "pspReference": change.id, "reference": change.key}
+        return Reply(201, {**receipt, "merchantAccount": self.settings["merchant_account"], **echoed})
+
+
+def _amount(asked: params.Amount) -> int:
+    amount = units.from_wire("adyen", asked.value, asked.currency)
+    if amount is None or amount <= 0:
+        raise Rejected(_error(422, "137", "validation", "Invalid amount specified"))
+    return amount
+
+
+def _error(status: int, code: str, error_type: str, message: str) -> Reply:
+    return Reply(status, {"status": status, "errorCode": code, "errorType": error_type, "message": message})
+
+
+def _transfer_error(message: str) -> Reply:
+    return Reply(
+        422,
+        {"status": 422, "errorCode": "30_081", "type": "about:blank", "title": message, "detail": message},
+    )

@@ -1,0 +1,67 @@
+"""The fields that the simulator knows. As at Adyen, any other is an error."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Reference = Annotated[str, Meta(max_length=80)]
+
+
+class Params(Struct, kw_only=True, forbid_unknown_fields=True, rename="camel"):
+    pass
+
+
+class Amount(Params, kw_only=True):
+    value: int
+    currency: str
+
+
+class Checkout(Params, kw_only=True):
+    merchant_account: str
+    reference: Reference
+
+
+class StoredCard(Params, kw_only=True):
+    type: Literal["scheme"]
+    stored_payment_method_id: Annotated[str, Meta(max_length=64)]
+
+
+class CreatePayment(Checkout, kw_only=True):
+    amount: Amount
+    payment_method: StoredCard
+    return_url: str
+    shopper_interaction: Literal["ContAuth"]
+    recurring_processing_model: Literal["CardOnFile", "Subscription", "UnscheduledCardOnFile"]
+    shopper_reference: str = ""
+    capture_delay_hours: Literal[0] = 0
+    additional_data: dict[Literal["manualCapture", "authorisationType"], str] = {}
+    metadata: dict[Annotated[str, Meta(max_length=20)], Reference] = {}
+
+
+class Modification(Checkout, kw_only=True):
+    amount: Amount
+
+
+class CancelByReference(Checkout, kw_only=True):
+    payment_reference: Reference
+
+
+class Counterparty(Params, kw_only=True):
+    transfer_instrument_id: str
+
+
+class CreateTransfer(Params, kw_only=True):
+    amount: Amount
+    balance_account_id: str
+    category: Literal["bank"]
+    counterparty: Counterparty
+    priority: Literal["regular"]
+    reference: Reference
+
+
+class FindTransfers(Params, kw_only=True):
+    balance_account_id: str
+    reference: Reference
+    created_since: datetime
+    created_until: datetime

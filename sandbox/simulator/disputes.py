@@ -1,0 +1,47 @@
+from datetime import timedelta
+
+from core.money import EXPONENTS
+from sandbox.simulator.books import Books, new_id
+from sandbox.simulator.records import Dispute, DisputeStatus, Payment
+
+TIME_TO_RESPOND = timedelta(days=14)
+
+
+def raise_dispute(books: Books, payment: Payment, amount: int, *, inquiry: bool) -> Dispute:
+    dispute = Dispute(
+        id=new_id(payment.provider, "du"),
+        payment_id=payment.id,
+        provider=payment.provider,
+        token=payment.token,
+        key=payment.key,
+        amount=amount,
+        currency=payment.currency,
+        created_at=books.now,
+    )
+    _enter(books, dispute, "inquiry" if inquiry else "open")
+    return dispute
+
+
+def decide(books: Books, dispute: Dispute, result: DisputeStatus) -> None:
+    if result == "lost" and not dispute.movement_ids:
+        _enter(books, dispute, "open")  # An inquiry is lost by way of a chargeback.
+    _enter(books, dispute, result)
+
+
+def _enter(books: Books, dispute: Dispute, status: DisputeStatus) -> None:
+    previous = dispute.history[-1] if dispute.history else None
+    dispute.history.append(status)
+    payment = books.payments[dispute.payment_id]
+    payment.open_disputes += (status == "open") - (previous == "open")
+    books.journal.save(payment)
+    if status == "open":
+        dispute.movement_ids.append(books.move("chargeback", dispute, fee=_fee(dispute)).id)
+    elif (previous, status) == ("open", "won"):
+        dispute.movement_ids.append(books.move("chargeback_reversed", dispute).id)
+    elif (previous, status) == ("won", "lost"):
+        dispute.movement_ids.append(books.move("chargeback", dispute).id)
+    books.publish(dispute)
+
+
+def _fee(dispute: Dispute) -> int:
+    return 15 * 10 ** (EXPONENTS[dispute.currency] or 2) if dispute.provider == "stripe" else 0

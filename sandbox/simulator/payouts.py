@@ -1,0 +1,26 @@
+from datetime import timedelta
+
+from sandbox.simulator.books import Books
+from sandbox.simulator.records import Payout
+from sandbox.simulator.tokens import behaviour_of
+
+TIME_TO_COME_BACK = timedelta(days=2)
+
+
+def pay_out(books: Books, payout: Payout) -> None:
+    books.payouts_by_key[payout.provider, payout.key] = payout
+    ending = behaviour_of(payout.token).payout_ends
+    if ending == "refused":
+        payout.status = "refused"
+    else:
+        books.move("payout", payout)
+        if ending:
+            books.schedule(return_payout, payout, TIME_TO_COME_BACK)
+    books.publish(payout)
+
+
+def return_payout(books: Books, payout_id: str) -> None:
+    payout = books.payouts[payout_id]
+    payout.status = behaviour_of(payout.token).payout_ends or "returned"
+    books.move("payout_returned", payout)
+    books.publish(payout)

@@ -1,0 +1,116 @@
+"""Everything that the simulator remembers. Amounts are in ISO 4217 minor units."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Record(Struct, kw_only=True, omit_defaults=True, tag=True):
+    id: str
+
+
+class Money(Record, kw_only=True):
+    provider: str
+    token: str  # The card, or the payout account.
+    key: str  # The caller's own reference.
+    amount: int
+    currency: str
+    created_at: datetime
+
+
+class Payment(Money, kw_only=True):
+    status: Literal["pending", "needs_action", "declined", "held", "captured", "cancelled", "expired"] = (
+        "pending"
+    )
+    manual: bool = False
+    multicapture: bool = False
+    incremental: bool = False
+    customer: str = ""
+    metadata: dict[str, str] = {}
+    decline: str = ""
+    shortfall: int = 0  # What a partial authorization left out of `amount`.
+    captured: int = 0
+    refunded: int = 0
+    refund_ids: list[str] = []
+    open_disputes: int = 0
+    expires_at: datetime | None = None
+
+
+ChangeKind = Literal["increment", "capture", "cancel", "refund"]
+
+
+class Change(Money, kw_only=True):
+    """A refused change never happened. A failed or reversed one happened, and was undone."""
+
+    kind: ChangeKind
+    payment_id: str
+    status: Literal["pending", "succeeded", "refused", "failed", "reversed"] = "succeeded"
+    refusal: str = ""
+    automatic: bool = False  # The capture that came with its authorization.
+    by_key: bool = False  # The caller named the payment by its own reference.
+    metadata: dict[str, str] = {}
+
+
+DisputeStatus = Literal["inquiry", "open", "won", "lost"]
+
+
+class Dispute(Money, kw_only=True):
+    payment_id: str
+    history: list[DisputeStatus] = []
+    movement_ids: list[str] = []
+
+
+class Payout(Money, kw_only=True):
+    status: Literal["booked", "refused", "failed", "returned"] = "booked"
+    metadata: dict[str, str] = {}
+
+
+class Movement(Money, kw_only=True):
+    kind: str
+    reference: str
+    payment_reference: str = ""
+    fee: int = 0
+
+    @property
+    def signed_amount(self) -> int:
+        """As the platform's balance at the provider sees it."""
+        incoming = self.kind in ("capture", "refund_failed", "chargeback_reversed", "payout_returned")
+        return self.amount if incoming else -self.amount
+
+
+class Card(Record, kw_only=True):
+    attempts: int = 0
+
+
+class StoredReply(Record, kw_only=True):
+    request_digest: str
+    status: int
+    body: str
+    expires_at: datetime
+
+
+class DroppedKey(Record, kw_only=True):
+    """An idempotency key whose one connection has been dropped."""
+
+
+class Timer(Record, kw_only=True):
+    action: str
+    subject_id: str
+    due_at: datetime
+
+
+class Webhook(Record, kw_only=True):
+    provider: str
+    subject_id: str  # Webhooks about one payment or payout go one after another.
+    body: str
+    due_at: datetime
+    attempts: int = 0
+
+
+class Deletion(Record, kw_only=True):
+    table: str
+
+
+Subject = Payment | Change | Dispute | Payout
+AnyRecord = Subject | Movement | Card | StoredReply | DroppedKey | Timer | Webhook | Deletion

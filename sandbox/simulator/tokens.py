@@ -1,0 +1,68 @@
+"""A card token or a payout account picks how the provider behaves."""
+
+from datetime import timedelta
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Behaviour(Struct, frozen=True, kw_only=True):
+    # The issuer's answer to each charge in turn, the last one repeating. An empty one approves.
+    answers: tuple[str, ...] = ("",)
+    needs_action: bool = False
+    unnamed_until_authenticated: bool = False
+    pending_for: timedelta | None = None
+    partial: bool = False
+    multicapture: bool = True
+    refuses_increments: bool = False
+    capture_fails: bool = False
+    recaptures: bool = False
+    refund_ends: Literal["failed", "reversed"] | None = None
+    payout_ends: Literal["refused", "failed", "returned"] | None = None
+    loses: Literal["request", "reply"] | None = None
+    stores_error: bool = False
+    webhook_first: bool = False
+    delay_seconds: float = 0
+
+
+ORDINARY = Behaviour()
+CARDS = {
+    "tok_ok": ORDINARY,
+    "tok_declined": Behaviour(answers=("not_allowed",)),
+    "tok_ok_once": Behaviour(answers=("", "expired")),
+    "tok_retry_twice": Behaviour(answers=("try_later", "try_later", "")),
+    "tok_insufficient_funds": Behaviour(answers=("no_funds",)),
+    "tok_do_not_retry": Behaviour(answers=("do_not_retry",)),
+    "tok_stolen": Behaviour(answers=("stolen",)),
+    "tok_needs_action": Behaviour(needs_action=True),
+    "tok_needs_action_unnamed": Behaviour(needs_action=True, unnamed_until_authenticated=True),
+    "tok_pending": Behaviour(pending_for=timedelta(hours=1)),
+    "tok_partial": Behaviour(partial=True),
+    "tok_single_capture": Behaviour(multicapture=False),
+    "tok_increment_refused": Behaviour(refuses_increments=True),
+    "tok_capture_fails": Behaviour(capture_fails=True),
+    "tok_recaptured": Behaviour(capture_fails=True, recaptures=True),
+    "tok_refund_fails": Behaviour(refund_ends="failed"),
+    "tok_refund_reversed": Behaviour(refund_ends="reversed"),
+    "tok_lost_reply": Behaviour(loses="reply"),
+    "tok_lost_request": Behaviour(loses="request"),
+    "tok_stored_error": Behaviour(stores_error=True, pending_for=timedelta(minutes=1)),
+    "tok_webhook_first": Behaviour(webhook_first=True),
+    "tok_slow": Behaviour(delay_seconds=3),
+}
+ACCOUNTS = {
+    "acct_ok": ORDINARY,
+    "acct_refused": Behaviour(payout_ends="refused"),
+    "acct_failed": Behaviour(payout_ends="failed"),
+    "acct_returned": Behaviour(payout_ends="returned"),
+    "acct_lost_reply": Behaviour(loses="reply"),
+    "acct_lost_request": Behaviour(loses="request"),
+}
+
+
+def family(token: str) -> str:
+    return token.partition("-")[0]
+
+
+def behaviour_of(token: str) -> Behaviour:
+    return CARDS.get(family(token)) or ACCOUNTS.get(family(token), ORDINARY)

@@ -1,0 +1,73 @@
+"""What a provider's wire format gives to the rest of the simulator."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from sandbox.simulator.books import Books
+from sandbox.simulator.records import Subject
+
+Json = dict[str, Any]
+Problem = Literal["invalid", "unauthorized", "key_in_use", "rate_limited", "internal", "unavailable"]
+
+
+class Request(Struct, kw_only=True):
+    id: str  # The object that the path names.
+    params: Json
+    key: str
+    origin: str
+
+
+class Reply(Struct):
+    status: int
+    body: Json
+
+
+class Rejected(Exception):
+    """An error that comes before any work, and so is not stored against the key."""
+
+    def __init__(self, reply: Reply) -> None:
+        self.reply = reply
+
+
+Endpoint = Callable[[Request], Reply]
+
+
+class Wire(ABC):
+    name: str
+    key_lifetime: timedelta
+    max_key_length: int
+
+    def __init__(self, books: Books, settings: Json) -> None:
+        self.books = books
+        self.settings = settings
+
+    @abstractmethod
+    def endpoints(self) -> list[tuple[str, str, Endpoint]]:
+        """Each with its method, and its path under the provider's name."""
+
+    @abstractmethod
+    def admits(self, headers: Mapping[str, str]) -> bool: ...
+
+    @abstractmethod
+    def parse(self, body: str, query: str) -> Json: ...
+
+    @abstractmethod
+    def token_of(self, request: Request) -> str:
+        """The card or payout account that the request is about, if it can be told."""
+
+    @abstractmethod
+    def problem(self, problem: Problem, message: str = "") -> Reply: ...
+
+    def key_reused(self) -> Reply | None:
+        """The answer to a known key with another request, where it is not the first reply."""
+        return None
+
+    @abstractmethod
+    def webhooks(self, subject: Subject) -> list[Json]: ...
+
+    @abstractmethod
+    def webhook_headers(self, body: str) -> dict[str, str]: ...
