@@ -5,10 +5,12 @@ from msgspec import Meta, Struct
 
 Rate = Annotated[float, Meta(ge=0, le=1)]
 Milliseconds = Annotated[float, Meta(ge=0, le=600_000)]
+# A list, because msgspec 0.23 crashes on a union of a bounded number and a tuple.
+Range = Annotated[list[Milliseconds], Meta(min_length=2, max_length=2)]
 
 
 class Faults(Struct, frozen=True, kw_only=True):
-    latency_ms: Milliseconds | tuple[Milliseconds, Milliseconds] = 0
+    latency_ms: Milliseconds | Range = 0
     error_rate: Rate = 0
     lost_request_rate: Rate = 0
     lost_reply_rate: Rate = 0
@@ -42,4 +44,4 @@ class Chaos:
 
     def latency_seconds(self, provider: str) -> float:
         latency_ms = self.at(provider).latency_ms
-        return (self.dice.uniform(*latency_ms) if isinstance(latency_ms, tuple) else latency_ms) / 1000
+        return (self.dice.uniform(*latency_ms) if isinstance(latency_ms, list) else latency_ms) / 1000

@@ -1,4 +1,5 @@
 import asyncio
+import logging
 from collections.abc import AsyncIterator
 from functools import partial
 from pathlib import Path
@@ -27,8 +28,12 @@ def make_app(data_dir: Path, secret: str, webhook_url: str, *, hold_webhooks: bo
     async def keep_up() -> None:
         while not hold_webhooks:
             await asyncio.sleep(POLL_SECONDS)
-            simulation.run_timers()
-            await simulation.outbox.deliver_due()
+            try:
+                await simulation.catch_up()
+            except (
+                Exception
+            ):  # One failure, a full disk for instance, must not end all deliveries in silence.
+                logging.getLogger(__name__).exception("The simulator could not do what was due.")
 
     async def lifetime(_: web.Application) -> AsyncIterator[None]:
         async with aiohttp.ClientSession() as simulation.outbox.session:
