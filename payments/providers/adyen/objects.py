@@ -68,5 +68,5 @@ def payout(transfer: Json) -> Outcome:
         code = "payout_returned"
     else:
         return Outcome(result=Result.SUCCEEDED if status == "booked" else Result.PENDING, reference=reference)
-    detail = transfer.get("reason", status)
+    detail = transfer.get("reason") or status
     return Outcome(result=Result.FAILED_FOR_GOOD, reference=reference, code=code, detail=detail)

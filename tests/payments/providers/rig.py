@@ -6,6 +6,7 @@ from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
+import pytest
 import requests
 
 from payments.providers.adyen import AdyenProvider
@@ -16,6 +17,9 @@ from sandbox.simulator.credentials import provider_settings
 
 SECRET = secrets.token_hex()
 ADAPTERS = {"stripe": StripeProvider, "adyen": AdyenProvider}
+
+stripe_only = pytest.mark.parametrize("rig", ["stripe"], indirect=True)
+adyen_only = pytest.mark.parametrize("rig", ["adyen"], indirect=True)
 
 
 @contextmanager

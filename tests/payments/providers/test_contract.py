@@ -6,9 +6,7 @@ import pytest
 import requests
 
 from payments.providers.base import DisputeStatus, HoldEnded, Kind, Result
-
-stripe_only = pytest.mark.parametrize("rig", ["stripe"], indirect=True)
-adyen_only = pytest.mark.parametrize("rig", ["adyen"], indirect=True)
+from tests.payments.providers.rig import adyen_only, stripe_only
 
 
 @pytest.mark.parametrize("capture", [True, False])
