@@ -47,9 +47,7 @@ def load_settings(default_data_dir: Path) -> None:
     data_dir = os.environ.get("QUITTANCE_DATA_DIR")
     if not data_dir and "SECRET_KEY" not in os.environ:
         if not default_data_dir.is_dir():
-            raise ImproperlyConfigured(
-                "Set the SECRET_KEY environment variable, or start a sandbox with `up`"
-            )
+            raise ImproperlyConfigured("Set the SECRET_KEY environment variable, or start a sandbox with `up`")
         data_dir = str(default_data_dir)
     if data_dir:
         os.environ["QUITTANCE_DATA_DIR"] = os.path.abspath(data_dir)

@@ -67,9 +67,7 @@ def _find_programs(cluster: Path) -> Path:
     return binaries.from_conda_forge("postgresql", needed or INSTALLED_MAJOR)
 
 
-def _create_cluster(
-    supervisor: Supervisor, programs: Path, folder: Path, descriptor: int, password: str
-) -> None:
+def _create_cluster(supervisor: Supervisor, programs: Path, folder: Path, descriptor: int, password: str) -> None:
     """Builds under another name, so that an interrupted start leaves no half-made cluster."""
     shutil.rmtree(folder / "draft", ignore_errors=True)
     (folder / "password").write_text(password)

@@ -66,9 +66,7 @@ class Supervisor:
         log = self.log_dir / f"{name}.log"
         options = {"stdin": subprocess.DEVNULL, "umask": 0o077, **popen_options}
         with log.open("wb") as output:
-            process = subprocess.Popen(
-                command, stdout=output, stderr=output, process_group=watchdog.pid, **options
-            )
+            process = subprocess.Popen(command, stdout=output, stderr=output, process_group=watchdog.pid, **options)
         child = Child(name, process, watchdog, stop_signal, log)
         self.children.append(child)
         return child

@@ -40,7 +40,7 @@ SANDBOX_ADMIN_PASSWORD = _secrets.admin_password
 
 INSTALLED_APPS = [*INSTALLED_APPS, "sandbox"]
 ROOT_URLCONF = "sandbox.urls"
-CLOCK = "sandbox.api.now"
+CLOCK = "sandbox.advance.now"
 
 SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = False
 SECURE_HSTS_SECONDS = 0

@@ -21,9 +21,7 @@ def run_pytest(arguments: list[str]) -> int:
         Supervisor(Path(folder)) as servers,
     ):
         if not environment.get("REDIS_URL"):
-            environment["REDIS_URL"] = redis_server.start(
-                servers, port=free_port(), password=secrets.token_hex()
-            )
+            environment["REDIS_URL"] = redis_server.start(servers, port=free_port(), password=secrets.token_hex())
         if not environment.get("DATABASE_URL"):
             environment["DATABASE_URL"] = postgres.start(
                 servers, Path(folder, "postgres"), port=free_port(), password=secrets.token_hex()

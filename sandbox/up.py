@@ -79,9 +79,7 @@ def claim_port(port: int) -> socket.socket:
             return twin
         except OSError as error:
             if error.errno != errno.EADDRINUSE or time.monotonic() > deadline:
-                raise LaunchError(
-                    f"Port {port}: {os.strerror(error.errno or 0)}. Pass another --port."
-                ) from error
+                raise LaunchError(f"Port {port}: {os.strerror(error.errno or 0)}. Pass another --port.") from error
             time.sleep(0.1)
 
 

@@ -8,6 +8,11 @@ from typing import Any
 
 from msgspec import Struct
 
+# Declines after which the card networks forbid another try, and whose reason the cardholder is not told.
+NEVER_RETRY = ("lost_or_stolen", "fraud", "revoked")
+# Begins a stand-in reference, for a payment that its provider names only once it is authenticated.
+UNNAMED = "merchantReference:"
+
 
 class Kind(StrEnum):
     AUTHORIZE = "authorize"

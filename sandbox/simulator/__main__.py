@@ -6,9 +6,7 @@ from aiohttp import web
 
 from sandbox.simulator.server import BACKLOG, SHUTDOWN_SECONDS, make_app
 
-parser = argparse.ArgumentParser(
-    prog="python -m sandbox.simulator", description="Simulates Stripe and Adyen."
-)
+parser = argparse.ArgumentParser(prog="python -m sandbox.simulator", description="Simulates Stripe and Adyen.")
 parser.add_argument("--data-dir", type=Path, required=True)
 parser.add_argument("--port", type=int, required=True)
 parser.add_argument("--webhook-url", required=True, help="/stripe or /adyen is added to it")

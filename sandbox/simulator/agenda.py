@@ -16,9 +16,7 @@ class Agenda(Generic[T]):
         self._journal = journal
         self._records: dict[str, T] = journal.table(kind)
         self._order = count()
-        self._heap = sorted(
-            (record.due_at, next(self._order), record.id) for record in self._records.values()
-        )
+        self._heap = sorted((record.due_at, next(self._order), record.id) for record in self._records.values())
 
     def add(self, record: T) -> None:
         self._journal.save(record)

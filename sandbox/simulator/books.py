@@ -11,9 +11,7 @@ from sandbox.simulator.records import Change, Dispute, Movement, Payment, Payout
 
 
 def new_id(provider: str, stripe_prefix: str) -> str:
-    return (
-        f"{stripe_prefix}_{secrets.token_hex(12)}" if provider == "stripe" else secrets.token_hex(8).upper()
-    )
+    return f"{stripe_prefix}_{secrets.token_hex(12)}" if provider == "stripe" else secrets.token_hex(8).upper()
 
 
 class Books:
@@ -64,9 +62,7 @@ class Books:
 
     def schedule(self, action: "Action", subject: Subject, delay: timedelta) -> None:
         name = action.__name__
-        self.timers.add(
-            Timer(id=f"{name}:{subject.id}", action=name, subject_id=subject.id, due_at=self.now + delay)
-        )
+        self.timers.add(Timer(id=f"{name}:{subject.id}", action=name, subject_id=subject.id, due_at=self.now + delay))
 
     def unschedule(self, action: "Action", subject: Subject) -> None:
         self.journal.delete(Timer, f"{action.__name__}:{subject.id}")

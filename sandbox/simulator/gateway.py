@@ -25,9 +25,7 @@ class Gateway:
         body = await http.read()
         if latency_seconds := chaos.latency_seconds(wire.name):
             await asyncio.sleep(latency_seconds)
-        error = (
-            chaos.dice.choice(("before", "after", "garbled")) if chaos.strikes(faults.error_rate) else None
-        )
+        error = chaos.dice.choice(("before", "after", "garbled")) if chaos.strikes(faults.error_rate) else None
         if faults.outage or error == "before":
             return _respond(wire.problem("unavailable"))
         if chaos.strikes(faults.lost_request_rate):
@@ -70,9 +68,7 @@ class Gateway:
         if stored and stored.expires_at > self._simulation.clock.now():
             if stored.request_digest != digest and (refusal := wire.key_reused()):
                 return _respond(refusal)
-            return web.json_response(
-                text=stored.body, status=stored.status, headers={"Idempotent-Replayed": "true"}
-            )
+            return web.json_response(text=stored.body, status=stored.status, headers={"Idempotent-Replayed": "true"})
         if key:
             self._keys_in_use.add(key)
         try:
@@ -80,9 +76,7 @@ class Gateway:
         finally:
             self._keys_in_use.discard(key)
 
-    async def _execute(
-        self, endpoint: Endpoint, request: Request, key: str, digest: str
-    ) -> web.Response | None:
+    async def _execute(self, endpoint: Endpoint, request: Request, key: str, digest: str) -> web.Response | None:
         behaviour = behaviour_of(self._wire.token_of(request))
         if behaviour.delay_seconds:
             await asyncio.sleep(behaviour.delay_seconds)
@@ -98,9 +92,7 @@ class Gateway:
             if key:
                 expires_at = self._simulation.books.now + self._wire.key_lifetime
                 self._journal.save(
-                    StoredReply(
-                        id=key, request_digest=digest, status=reply.status, body=text, expires_at=expires_at
-                    )
+                    StoredReply(id=key, request_digest=digest, status=reply.status, body=text, expires_at=expires_at)
                 )
             if behaviour.webhook_first:
                 early = webhooks.copy()

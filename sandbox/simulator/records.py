@@ -20,9 +20,7 @@ class Money(Record, kw_only=True):
 
 
 class Payment(Money, kw_only=True):
-    status: Literal["pending", "needs_action", "declined", "held", "captured", "cancelled", "expired"] = (
-        "pending"
-    )
+    status: Literal["pending", "needs_action", "declined", "held", "captured", "cancelled", "expired"] = "pending"
     manual: bool = False
     multicapture: bool = False
     incremental: bool = False

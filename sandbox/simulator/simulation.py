@@ -76,9 +76,7 @@ class Simulation:
                 return
 
     def next_due_at(self) -> datetime | None:
-        return min(
-            filter(None, (self.books.timers.next_due_at(), self.outbox.agenda.next_due_at())), default=None
-        )
+        return min(filter(None, (self.books.timers.next_due_at(), self.outbox.agenda.next_due_at())), default=None)
 
     async def reset(self) -> None:
         async with self.outbox.delivering:

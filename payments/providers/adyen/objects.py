@@ -5,14 +5,12 @@ from typing import Any
 
 from payments.providers.adyen.declines import decline
 from payments.providers.amounts import Units
-from payments.providers.base import Call, Outcome, Result
+from payments.providers.base import UNNAMED, Call, Outcome, Result
 
 Json = dict[str, Any]
 
 UNITS = Units(CLP=2, CVE=0, IDR=0, ISK=2)
 HOLD_LIFETIME = timedelta(days=7)  # Adyen reports no deadline. This is the usual one of the card networks.
-# Marks our own key where it stands in for a payment that Adyen has not named yet.
-UNNAMED = "merchantReference:"
 
 
 def approval(reference: str, *, held_since: datetime | None, multicapture: bool) -> Outcome:
@@ -41,9 +39,7 @@ def authorization(call: Call, reply: Json, *, multicapture: bool) -> Outcome:
                 reference=reference,
             )
         case "Cancelled":
-            return Outcome(
-                result=Result.FAILED_FOR_GOOD, reference=reference, code="declined", detail="Cancelled"
-            )
+            return Outcome(result=Result.FAILED_FOR_GOOD, reference=reference, code="declined", detail="Cancelled")
         case "RedirectShopper" | "IdentifyShopper" | "ChallengeShopper":
             action = {"redirect_url": reply["action"].get("url", ""), "adyen_action": reply["action"]}
             reference = reference or UNNAMED + call.key

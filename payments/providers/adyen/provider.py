@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from payments.providers import outcomes
 from payments.providers.adyen import objects
-from payments.providers.adyen.objects import UNITS, UNNAMED, Json
+from payments.providers.adyen.objects import UNITS, Json
 from payments.providers.adyen.webhooks import WebhookReader
-from payments.providers.base import AnyNotice, Call, Kind, Outcome, Provider, Result
+from payments.providers.base import UNNAMED, AnyNotice, Call, Kind, Outcome, Provider, Result
 
 KEY_STORE_ERRORS = {"703", "704"}
 VALIDATION_CODES = {"800": "invalid_card", "803": "invalid_card", "137": "invalid_amount"}

@@ -118,9 +118,7 @@ class WebhookReader:
         elif event in MODIFICATIONS:
             kind = MODIFICATIONS[event]
             done = Outcome(result=Result.SUCCEEDED, reference=reference)
-            outcome = (
-                done if succeeded else _failure(item, "declined" if kind is Kind.INCREMENT else "refused")
-            )
+            outcome = done if succeeded else _failure(item, "declined" if kind is Kind.INCREMENT else "refused")
         else:
             return None
         money = _money(item["amount"])

@@ -78,9 +78,7 @@ def refund(stripe_refund: Json) -> Outcome:
     reference, status = stripe_refund["id"], stripe_refund["status"]
     if status in ("failed", "canceled"):
         detail = stripe_refund.get("failure_reason") or status
-        return Outcome(
-            result=Result.FAILED_FOR_GOOD, reference=reference, code="refund_failed", detail=detail
-        )
+        return Outcome(result=Result.FAILED_FOR_GOOD, reference=reference, code="refund_failed", detail=detail)
     return Outcome(result=Result.SUCCEEDED if status == "succeeded" else Result.PENDING, reference=reference)
 
 

@@ -151,9 +151,7 @@ class StripeProvider(Provider):
             case Kind.REFUND if reference:
                 return objects.refund(self._api.refunds.retrieve(reference).to_dict())
             case Kind.REFUND:
-                refunds = self._api.refunds.list(
-                    {"payment_intent": call.payment_reference, "limit": PAGE_SIZE}
-                )
+                refunds = self._api.refunds.list({"payment_intent": call.payment_reference, "limit": PAGE_SIZE})
                 if refund := _made_by(call, refunds):
                     return objects.refund(refund)
             case Kind.PAYOUT:

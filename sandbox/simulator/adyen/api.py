@@ -68,9 +68,7 @@ class AdyenWire(Wire):
         return objects.webhooks(self.books, subject, self.settings)
 
     def webhook_headers(self, body: str) -> dict[str, str]:
-        headers = {
-            "Authorization": f"Basic {b64encode(self.settings['webhook_logins'][0].encode()).decode()}"
-        }
+        headers = {"Authorization": f"Basic {b64encode(self.settings['webhook_logins'][0].encode()).decode()}"}
         if '"notificationItems":' not in body:
             headers["HmacSignature"] = objects.sign(body, self.settings)
         return headers
@@ -96,9 +94,7 @@ class AdyenWire(Wire):
             customer=asked.shopper_reference,
             metadata=asked.metadata,
         )
-        cards.authorize(
-            self.books, payment, cardholder_present=asked.recurring_processing_model == "CardOnFile"
-        )
+        cards.authorize(self.books, payment, cardholder_present=asked.recurring_processing_model == "CardOnFile")
         return Reply(200, objects.payment_reply(payment, request.origin))
 
     def modify(self, kind: ChangeKind, request: Request) -> Reply:
@@ -162,9 +158,7 @@ class AdyenWire(Wire):
             raise Rejected(_error(403, "901", "security", "Invalid Merchant Account"))
         return asked
 
-    def _change(
-        self, request: Request, payment: Payment | None, kind: ChangeKind, asked: params.Checkout
-    ) -> Change:
+    def _change(self, request: Request, payment: Payment | None, kind: ChangeKind, asked: params.Checkout) -> Change:
         if payment:
             remaining = payment.amount - payment.captured
             return cards.new_change(self.books, payment, kind, key=asked.reference, amount=remaining)

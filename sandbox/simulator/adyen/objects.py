@@ -40,9 +40,7 @@ MODIFICATIONS = {
 
 
 def sign(message: str, settings: Json) -> str:
-    return b64encode(
-        hmac.digest(bytes.fromhex(settings["hmac_keys"][0]), message.encode(), "sha256")
-    ).decode()
+    return b64encode(hmac.digest(bytes.fromhex(settings["hmac_keys"][0]), message.encode(), "sha256")).decode()
 
 
 def amount(record: Money, extra: int = 0) -> Json:

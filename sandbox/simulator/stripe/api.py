@@ -75,18 +75,14 @@ class StripeWire(Wire):
         return Reply(status, {"error": {"type": error_type, "code": code, "message": message or problem}})
 
     def key_reused(self) -> Reply:
-        return Reply(
-            400, {"error": {"type": "idempotency_error", "message": "The key had other parameters."}}
-        )
+        return Reply(400, {"error": {"type": "idempotency_error", "message": "The key had other parameters."}})
 
     def webhooks(self, subject: Subject) -> list[Json]:
         return objects.events(self.books, subject)
 
     def webhook_headers(self, body: str) -> dict[str, str]:
         now = int(time.time())
-        signature = hmac.digest(
-            self.settings["webhook_secrets"][0].encode(), f"{now}.{body}".encode(), "sha256"
-        )
+        signature = hmac.digest(self.settings["webhook_secrets"][0].encode(), f"{now}.{body}".encode(), "sha256")
         return {"Stripe-Signature": f"t={now},v1={signature.hex()}"}
 
     def create_intent(self, request: Request) -> Reply:
@@ -125,12 +121,8 @@ class StripeWire(Wire):
     def list_intents(self, request: Request) -> Reply:
         asked = _read(request, params.ListIntents)
         since = asked.created.get("gte", 0)
-        recent = takewhile(
-            lambda each: each.created_at.timestamp() >= since, reversed(self.books.payments.values())
-        )
-        ours = (
-            each for each in recent if each.provider == self.name and asked.customer in ("", each.customer)
-        )
+        recent = takewhile(lambda each: each.created_at.timestamp() >= since, reversed(self.books.payments.values()))
+        ours = (each for each in recent if each.provider == self.name and asked.customer in ("", each.customer))
         return _page("payment_intents", asked, ours, lambda each: objects.intent(each, origin=request.origin))
 
     def search_intents(self, request: Request) -> Reply:
@@ -138,11 +130,7 @@ class StripeWire(Wire):
         _, field, _, value, _ = _read(request, params.Search).query.split("'")
         payment = self.books.payments_by_key.get((self.name, value))
         found = []
-        if (
-            payment
-            and payment.metadata.get(field) == value
-            and payment.created_at + SEARCH_LAG <= self.books.now
-        ):
+        if payment and payment.metadata.get(field) == value and payment.created_at + SEARCH_LAG <= self.books.now:
             found.append(objects.intent(payment, origin=request.origin))
         return Reply(200, {"object": "search_result", "data": found, "has_more": False, "next_page": None})
 
@@ -185,9 +173,7 @@ class StripeWire(Wire):
 
     def list_refunds(self, request: Request) -> Reply:
         asked = _read(request, params.ListRefunds)
-        refunds = (
-            self.books.changes[each] for each in reversed(self._payment(asked.payment_intent).refund_ids)
-        )
+        refunds = (self.books.changes[each] for each in reversed(self._payment(asked.payment_intent).refund_ids))
         return _page("refunds", asked, refunds, objects.refund)
 
     def create_transfer(self, request: Request) -> Reply:
@@ -220,9 +206,7 @@ class StripeWire(Wire):
         return payment
 
     def _change(self, request: Request, payment: Payment, kind: ChangeKind, value: int) -> Change:
-        return cards.new_change(
-            self.books, payment, kind, key=request.key, amount=_amount(value, payment.currency)
-        )
+        return cards.new_change(self.books, payment, kind, key=request.key, amount=_amount(value, payment.currency))
 
     def _apply(self, payment: Payment, change: Change, *, final: bool = False) -> Reply | None:
         """Returns the error, if there is one."""
@@ -241,9 +225,7 @@ def _read(request: Request, shape: type[P]) -> P:
 
 def _error(code: str, status: int = 400, **details: object) -> Reply:
     message = code.replace("_", " ").capitalize()
-    return Reply(
-        status, {"error": {"type": "invalid_request_error", "code": code, "message": message, **details}}
-    )
+    return Reply(status, {"error": {"type": "invalid_request_error", "code": code, "message": message, **details}})
 
 
 def _amount(value: int, currency: str) -> int:
@@ -257,6 +239,4 @@ def _page(resource: str, page: params.Page, newest_first: Iterable[M], render: C
         newest_first = islice(dropwhile(lambda each: each.id != page.starting_after, newest_first), 1, None)
     found = list(islice(newest_first, page.limit + 1))
     data = [render(each) for each in found[: page.limit]]
-    return Reply(
-        200, {"object": "list", "url": f"/v1/{resource}", "data": data, "has_more": len(found) > page.limit}
-    )
+    return Reply(200, {"object": "list", "url": f"/v1/{resource}", "data": data, "has_more": len(found) > page.limit})

@@ -150,15 +150,11 @@ def events(books: Books, subject: Subject) -> list[Json]:
         case Change(kind="refund", status="failed" | "reversed"):
             return event("refund.failed", refund(subject))
         case Change(kind="refund"):
-            return event(
-                "refund.created" if subject.created_at == books.now else "refund.updated", refund(subject)
-            )
+            return event("refund.created" if subject.created_at == books.now else "refund.updated", refund(subject))
         case Change():
             return hold_ended(books.payments[subject.payment_id])
         case Payout():
-            return event(
-                "transfer.created" if subject.status == "booked" else "transfer.reversed", transfer(subject)
-            )
+            return event("transfer.created" if subject.status == "booked" else "transfer.reversed", transfer(subject))
         case Dispute(history=[_]):
             return event("charge.dispute.created", dispute(books, subject))
         case Dispute():

@@ -60,9 +60,7 @@ class Rig:
 
     def call(self, kind, amount=1000, currency="EUR", **fields):
         key = f"op_{secrets.token_hex(8)}"
-        return Call(
-            kind=kind, key=key, amount=amount, currency=currency, created_at=self.clock.now(), **fields
-        )
+        return Call(kind=kind, key=key, amount=amount, currency=currency, created_at=self.clock.now(), **fields)
 
     def charge(self, token="tok_ok", amount=1000, **fields):
         return self.call(Kind.AUTHORIZE, amount, token=token, capture=True, **fields)

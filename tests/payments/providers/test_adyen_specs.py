@@ -34,9 +34,7 @@ def play_everything(rig):
         rig.provider.send(rig.charge(token, customer="shopper-1"))
         payment = rig.provider.send(rig.hold(token, cardholder_present=True))
         if token in ("tok_ok", "tok_recaptured", "tok_refund_reversed", "tok_needs_action_unnamed"):
-            kinds = (
-                [Kind.CANCEL] if payment.action else [Kind.INCREMENT, Kind.CAPTURE, Kind.REFUND, Kind.CANCEL]
-            )
+            kinds = [Kind.CANCEL] if payment.action else [Kind.INCREMENT, Kind.CAPTURE, Kind.REFUND, Kind.CANCEL]
             for kind in kinds:
                 rig.provider.send(rig.change(kind, payment, 100))
     paid = rig.provider.send(rig.charge())

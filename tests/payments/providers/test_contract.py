@@ -124,9 +124,7 @@ def test_scripted_cards_count_new_attempts_on_each_card(rig):
 
 
 @pytest.mark.parametrize("token", ["tok_needs_action", "tok_needs_action_unnamed"])
-@pytest.mark.parametrize(
-    ("answer", "result"), [("passed", Result.SUCCEEDED), ("failed", Result.FAILED_FOR_GOOD)]
-)
+@pytest.mark.parametrize(("answer", "result"), [("passed", Result.SUCCEEDED), ("failed", Result.FAILED_FOR_GOOD)])
 def test_an_authentication_ends_by_webhook(rig, token, answer, result):
     call = rig.charge(token, cardholder_present=True)
     outcome = rig.finish(call)

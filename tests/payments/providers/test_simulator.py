@@ -120,10 +120,7 @@ def test_a_later_report_holds_the_earlier_one_and_adds_up(rig):
         assert sum(Decimal(row["net"]) for row in rows) == Decimal("22.10")
     else:
         assert (rows[0]["Psp Reference"], rows[4]["Type"]) == (payment.reference, "SecondChargeback")
-        assert (
-            sum(Decimal(row["Net Credit (NC)"] or 0) - Decimal(row["Net Debit (NC)"] or 0) for row in rows)
-            == 38
-        )
+        assert sum(Decimal(row["Net Credit (NC)"] or 0) - Decimal(row["Net Debit (NC)"] or 0) for row in rows) == 38
 
 
 @stripe_only

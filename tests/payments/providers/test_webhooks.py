@@ -38,9 +38,7 @@ def adyen_item(**changes):
 
 
 def read_stripe(rig, event_type, subject, **envelope):
-    body = json.dumps(
-        {"id": "evt_1", "created": 1, "type": event_type, "data": {"object": subject}, **envelope}
-    )
+    body = json.dumps({"id": "evt_1", "created": 1, "type": event_type, "data": {"object": subject}, **envelope})
     signature = stripe.WebhookSignature.generate_signature_header(body, "whsec_new")
     provider = rig.adapter(webhook_secrets=["whsec_old", "whsec_new"])
     return provider.read_webhook(body.encode(), {"stripe-signature": signature})

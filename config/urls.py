@@ -1,0 +1,24 @@
+from django.contrib import admin
+from django.urls import path, re_path
+from django.views.generic import RedirectView
+from drf_spectacular.views import SpectacularJSONAPIView
+
+from core.api import events
+from core.api.problems import no_such_path
+from payments.api import merchants, payments, payouts
+from payments.api.webhooks import provider_webhook
+from schedules import api as plans
+from wallets.api import purchases, spends, wallets
+
+urlpatterns = [
+    *(
+        url
+        for module in (spends, wallets, purchases, payments, plans, merchants, payouts, events)
+        for url in module.route.urls
+    ),
+    path("v1/provider-webhooks/<provider>", provider_webhook),
+    path("v1/openapi.json", SpectacularJSONAPIView.as_view()),
+    re_path("^v1/", no_such_path),
+    path("admin/", admin.site.urls),
+    path("", RedirectView.as_view(url="/admin/")),
+]

@@ -1,0 +1,63 @@
+"""Teaches drf-spectacular to read msgspec's types."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from drf_spectacular.extensions import OpenApiAuthenticationExtension
+from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema
+
+from core import fields
+from core.api.problems import CONTENT_TYPE, Problem
+
+_components: dict[str, Any] = {}
+
+
+def schema_of(kind: Any) -> dict[str, Any]:
+    (schema,), components = msgspec.json.schema_components([kind], ref_template="#/components/schemas/{name}")
+    _components.update(components)
+    return schema
+
+
+def one_of(*kinds: Any) -> msgspec.Meta:
+    """Describes a union of replies, which msgspec itself would want tagged."""
+    return msgspec.Meta(extra_json_schema={"oneOf": [schema_of(kind) for kind in kinds]})
+
+
+def add_components(result: dict[str, Any], **_: Any) -> dict[str, Any]:
+    result["components"]["schemas"] = dict(sorted(_components.items()))
+    return result
+
+
+def describe(view: Callable[..., Any], types: dict[str, Any], status: int, keyed: bool, scope: str | None) -> Any:
+    parameters = [
+        OpenApiParameter(name, schema_of(kind), "path")
+        for name, kind in types.items()
+        if name not in ("call", "body", "query", "return")
+    ]
+    if "query" in types:
+        parameters += [
+            OpenApiParameter(field.encode_name, schema_of(field.type), required=field.required)
+            for field in msgspec.structs.fields(types["query"])
+        ]
+    if keyed:
+        parameters.append(OpenApiParameter("Idempotency-Key", schema_of(fields.KeyText), "header", required=True))
+    return extend_schema(
+        operation_id=view.__name__,
+        description=view.__doc__,
+        tags=[str(scope or "sandbox")],
+        parameters=parameters,
+        request={"application/json": schema_of(types["body"])} if "body" in types else None,
+        responses={
+            status: OpenApiResponse(schema_of(types["return"]), "The record."),
+            ("default", CONTENT_TYPE): OpenApiResponse(schema_of(Problem), "A refusal."),
+        },
+    )
+
+
+class BearerKeyScheme(OpenApiAuthenticationExtension):
+    target_class = "core.api.routing.BearerKey"
+    name = "apiKey"
+
+    def get_security_definition(self, auto_schema: Any) -> dict[str, str]:
+        return {"type": "http", "scheme": "bearer"}

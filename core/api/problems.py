@@ -1,0 +1,71 @@
+"""Errors as RFC 9457 problem details."""
+
+import logging
+import uuid
+from typing import Annotated
+
+import msgspec
+from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent
+from django.db import InterfaceError, OperationalError
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.csrf import csrf_exempt
+from rest_framework.exceptions import MethodNotAllowed
+
+from core.refusals import Invalid, Refusal, Refused
+
+logger = logging.getLogger(__name__)
+CONTENT_TYPE = "application/problem+json"
+
+
+class Problem(msgspec.Struct, omit_defaults=True):
+    type: str
+    title: str
+    status: int
+    code: Annotated[str, msgspec.Meta(extra_json_schema={"enum": [refusal.code for refusal in Refusal]})]
+    detail: str
+    retryable: Annotated[bool, msgspec.Meta(description="Whether the same request may succeed later.")]
+    request_id: str
+    field: str = ""
+
+
+def _as_refused(error: Exception) -> Refused:
+    match error:
+        case Refused():
+            return error
+        case RequestDataTooBig():
+            return Refused(Refusal.TOO_LARGE)
+        case TooManyFieldsSent():
+            return Invalid("query", "Too many parameters")
+        case MethodNotAllowed():
+            return Refused(Refusal.METHOD_NOT_ALLOWED)
+        case InterfaceError() | OperationalError():
+            return Refused(Refusal.UNAVAILABLE, retry_seconds=1)
+    return Refused(Refusal.INTERNAL_ERROR, retry_seconds=1)
+
+
+def problem_response(error: Exception) -> HttpResponse:
+    refused = _as_refused(error)
+    refusal = refused.refusal
+    problem = Problem(
+        type=f"urn:quittance:problem:{refusal.code}",
+        title=refusal.title,
+        status=refusal.status,
+        code=refusal.code,
+        detail=str(refused),
+        retryable=refused.retry_seconds > 0,
+        request_id=uuid.uuid4().hex,
+        field=refused.field,
+    )
+    if refusal.status >= 500:
+        logger.error("Request %s failed", problem.request_id, exc_info=error)
+    response = HttpResponse(msgspec.json.encode(problem), CONTENT_TYPE, refusal.status)
+    if refused.retry_seconds:
+        response["Retry-After"] = refused.retry_seconds
+    if refusal is Refusal.UNAUTHENTICATED:
+        response["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+@csrf_exempt
+def no_such_path(request: HttpRequest) -> HttpResponse:
+    return problem_response(Refused(Refusal.NOT_FOUND, "There is no such path. Paths have no trailing slash."))

@@ -1,0 +1,163 @@
+"""Turns typed functions into REST framework views, described in OpenAPI by their annotations."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar, cast, get_type_hints
+from uuid import UUID
+
+import msgspec
+from django.conf import settings
+from django.db import transaction
+from django.http import HttpResponse
+from django.urls import URLPattern, path
+from rest_framework.authentication import BaseAuthentication
+from rest_framework.negotiation import BaseContentNegotiation
+from rest_framework.renderers import JSONRenderer
+from rest_framework.request import Request
+from rest_framework.views import APIView
+
+from core import fields, idempotency, limits
+from core.api.openapi import describe
+from core.api.problems import problem_response
+from core.clients import client_with_key
+from core.ids import digest
+from core.locks import lock
+from core.models import Client, Scope, Subledger
+from core.refusals import Refusal, Refused
+
+R = TypeVar("R")
+View = TypeVar("View", bound=Callable[..., Any])
+
+
+@dataclass
+class Call:
+    """One authenticated request, as a view function sees it."""
+
+    http: Request
+    client: Client
+    view_name: str
+    arguments: dict[str, Any]
+    replayed: bool = False
+
+    @property
+    def has_key(self) -> bool:
+        return bool(self.http.headers.get("Idempotency-Key"))
+
+    @property
+    def key_text(self) -> str:
+        if not self.has_key:
+            raise Refused(Refusal.IDEMPOTENCY_KEY_MISSING)
+        return fields.convert(self.http.headers["Idempotency-Key"], fields.KeyText, "Idempotency-Key")
+
+    def once(
+        self,
+        subledger: Subledger,
+        act: Callable[[UUID], object],
+        present: Callable[[UUID], R],
+        **options: Any,
+    ) -> R:
+        request = msgspec.json.encode(self.arguments, order="sorted").decode()
+        key = idempotency.Key(self.client.pk, self.key_text, digest(self.view_name, request))
+        try:
+            return cast(R, idempotency.once(key, subledger, act, present, **options))
+        finally:
+            self.replayed = key.replayed
+
+    def once_if_keyed(self, subledger: Subledger, act: Callable[[object], object], present: Callable[[object], R]) -> R:
+        """For a request that is safe to repeat by its nature, and so needs no key."""
+        if self.has_key:
+            return self.once(subledger, act, present)
+        with transaction.atomic():
+            lock(subledger)
+            act(None)
+            return present(None)
+
+
+class BearerKey(BaseAuthentication):
+    def authenticate(self, request: Request) -> tuple[Client, None]:
+        scheme, _, key = request.headers.get("Authorization", "").partition(" ")
+        client = client_with_key(key.strip()) if scheme.lower() == "bearer" else None
+        if not client:
+            raise Refused(Refusal.UNAUTHENTICATED)
+        return client, None
+
+
+class AlwaysJson(BaseContentNegotiation):
+    def select_renderer(self, request: Request, renderers: Any, format_suffix: Any = None) -> Any:
+        return renderers[0], JSONRenderer.media_type
+
+
+class Resource(APIView):
+    authentication_classes = [BearerKey]
+    permission_classes = []
+    renderer_classes = [JSONRenderer]
+    content_negotiation_class = AlwaysJson
+    http_method_names = ["get", "post", "put"]
+
+    def handle_exception(self, exc: Exception) -> Any:
+        return problem_response(exc)
+
+
+class Routes:
+    """A view takes a `Call`, the path's parameters, and optionally a `body` or a `query`."""
+
+    def __init__(self, scope: Scope | None) -> None:
+        self.scope = scope
+        self.handlers: dict[str, dict[str, Callable[..., HttpResponse]]] = defaultdict(dict)
+
+    def __call__(self, method: str, route: str, status: int = 200, *, keyed: bool = False) -> Callable[[View], View]:
+        def register(view: View) -> View:
+            types = get_type_hints(view, include_extras=True)
+
+            def handle(_: Resource, request: Request, **parameters: str) -> HttpResponse:
+                client = cast(Client, request.user)
+                self._admit(client)
+                call = Call(request, client, view.__name__, _read_arguments(request, parameters, types))
+                if keyed and not call.has_key:
+                    raise Refused(Refusal.IDEMPOTENCY_KEY_MISSING)
+                try:
+                    reply = msgspec.json.encode(view(call, **call.arguments))
+                    response = HttpResponse(reply, "application/json", status)
+                except Refused as refused:
+                    response = problem_response(refused)
+                if call.replayed:
+                    response["Idempotent-Replayed"] = "true"
+                return response
+
+            self.handlers[route][method.lower()] = describe(view, types, status, keyed, self.scope)(handle)
+            return view
+
+        return register
+
+    def _admit(self, client: Client) -> None:
+        if self.scope and self.scope not in client.scopes:
+            raise Refused(Refusal.FORBIDDEN, f"This client lacks the scope `{self.scope}`.")
+        if client.merchant and self.scope in (Scope.WALLETS, None):
+            raise Refused(Refusal.FORBIDDEN, "This is not for a client that is bound to one merchant.")
+        if rate := settings.CLIENT_REQUESTS_PER_SECOND:
+            [wait] = limits.take([f"client:{client.pk}"], per_second=rate, burst=rate)
+            if wait:
+                raise limits.too_fast(wait)
+
+    @property
+    def urls(self) -> list[URLPattern]:
+        return [
+            path(f"v1/{route}", cast(type[Resource], type("Resource", (Resource,), handlers)).as_view())
+            for route, handlers in self.handlers.items()
+        ]
+
+
+def _read_arguments(request: Request, parameters: dict[str, str], types: dict[str, Any]) -> dict[str, Any]:
+    arguments = {name: fields.convert(value, types[name], name) for name, value in parameters.items()}
+    if "query" in types:
+        arguments["query"] = fields.convert(request.query_params.dict(), types["query"], "query")
+    if "body" in types:
+        arguments["body"] = fields.decode(request.body, types["body"])
+    return arguments
+
+
+def found(record: R | None) -> R:
+    if record is None:
+        raise Refused(Refusal.NOT_FOUND)
+    return record

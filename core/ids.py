@@ -1,0 +1,30 @@
+"""A record's ID begins with its subledger's number, so the ID alone says which shard holds it."""
+
+import hashlib
+import secrets
+from uuid import UUID
+
+
+def digest(*parts: object) -> int:
+    """A stable signed 64-bit hash. Stored IDs depend on it, so it can never change."""
+    text = "\0".join(map(str, parts))
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8], signed=True)
+
+
+def derived_id(subledger: int, *parts: object) -> UUID:
+    return UUID(bytes=subledger.to_bytes(8, signed=True) + digest(*parts).to_bytes(8, signed=True))
+
+
+def random_id(subledger: int) -> UUID:
+    return derived_id(subledger, secrets.token_hex())
+
+
+def subledger_of(record_id: UUID) -> int:
+    return int.from_bytes(record_id.bytes[:8], signed=True)
+
+
+def parse_id(text: object) -> UUID | None:
+    try:
+        return UUID(str(text))
+    except ValueError:
+        return None

@@ -1,0 +1,23 @@
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError, CommandParser
+
+from core.clients import issue_key
+from core.models import Client, Scope
+
+
+class Command(BaseCommand):
+    help = "Prints a new API key for a client, and makes the client if it is new."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("client")
+        parser.add_argument("--scopes", nargs="+", choices=Scope.values, help="for a new client")
+        parser.add_argument("--merchant", default="", help="binds a new client to one merchant")
+
+    def handle(self, *args: Any, client: str, scopes: list[str] | None, merchant: str, **options: Any) -> None:
+        known = Client.objects.filter(name=client).first()
+        if known and (scopes or merchant):
+            raise CommandError(f"{client} exists. Change its scopes or merchant in the console.")
+        if not known and not scopes:
+            raise CommandError("A new client needs --scopes.")
+        self.stdout.write(issue_key(known or Client.objects.create(name=client, scopes=scopes, merchant=merchant)))

@@ -1,0 +1,8 @@
+from django.db import migrations
+
+from core.sql_files import install
+
+
+class Migration(migrations.Migration):
+    dependencies = [("core", "0001_initial")]
+    operations = [install(__file__, "lock.sql")]

@@ -1,0 +1,147 @@
+import base64
+import secrets
+from typing import Self
+
+from django.contrib.postgres.fields import ArrayField
+from django.core.validators import URLValidator
+from django.db import models
+from django.db.models import Q
+
+from core import clock
+from core.ids import digest
+from core.records import InSubledger, Record, due_index
+
+
+class Subledger(models.Model):
+    """The player, booking, merchant, provider or lone payment that rows belong to, and their lock."""
+
+    id = models.BigIntegerField(primary_key=True)
+    name = models.TextField()
+
+    def __str__(self) -> str:
+        return self.name
+
+    @classmethod
+    def named(cls, kind: str, owner: str) -> Self:
+        number = digest(kind, owner) & (2**63 - 1)
+        # Only merchants' numbers are positive, so locking in ascending order locks them last.
+        return cls(id=number if kind == "merchant" else ~number, name=f"{kind}:{owner}")
+
+
+class Scope(models.TextChoices):
+    MERCHANTS = "merchants"
+    PAYMENTS = "payments"
+    PAYOUTS = "payouts"
+    PLANS = "plans"
+    WALLETS = "wallets"
+    EVENTS = "events"
+    REPORTS = "reports"
+
+
+class Client(models.Model):
+    """A service that calls the API. Idempotency keys are the client's, so they outlive its API keys."""
+
+    name = models.CharField(max_length=100, unique=True)
+    scopes = ArrayField(models.CharField(max_length=20, choices=Scope))
+    merchant = models.CharField(max_length=128, blank=True, help_text="If set, the only merchant that it sees.")
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class ApiKey(models.Model):
+    client = models.ForeignKey(Client, models.PROTECT, related_name="keys")
+    hash = models.CharField(max_length=64, unique=True, editable=False)
+    hint = models.CharField(max_length=4, editable=False, help_text="The key's last characters.")
+    created_at = models.DateTimeField(default=clock.now, editable=False)
+    revoked_at = models.DateTimeField(null=True, blank=True)
+
+    def __str__(self) -> str:
+        return f"…{self.hint}"
+
+
+class Request(Record):
+    """An idempotency key and its first outcome. The record that the request made has the same ID."""
+
+    client = models.ForeignKey(Client, models.PROTECT, null=True, db_index=False, db_constraint=False)
+    fingerprint = models.BigIntegerField()
+    running_until = models.DateTimeField(null=True)
+    key = models.TextField()
+    refusal = models.TextField(default="")
+    reply = models.TextField(null=True, help_text="The reply's body, or the refusal's detail, until pruned.")
+
+    class Meta:
+        indexes = [models.Index(name="request_to_prune", fields=["created_at"], condition=Q(reply__isnull=False))]
+
+
+class Event(InSubledger):
+    """Written with the change that it tells of, and numbered only after that has committed."""
+
+    number = models.BigIntegerField(null=True)
+    created_at = models.DateTimeField()
+    type = models.TextField()
+    merchant = models.TextField(default="")
+    data = models.JSONField()
+
+    class Meta:
+        indexes = [
+            due_index("event_feed", "number"),
+            models.Index(name="event_to_number", fields=["id"], condition=Q(number__isnull=True)),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.pk}"
+
+
+class Feed(models.Model):
+    """One row: the last event number given out, and the lock of whoever gives out the next."""
+
+    last_number = models.BigIntegerField(default=0)
+
+
+def new_signing_secret() -> str:
+    return "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
+
+
+class Endpoint(models.Model):
+    """Where events are sent. Only staff set the URL, so no client can aim Quittance at a host."""
+
+    url = models.CharField(max_length=500, validators=[URLValidator(["https", "http"])])
+    secret = models.CharField(max_length=100, default=new_signing_secret, editable=False)
+    type_prefixes = ArrayField(
+        models.CharField(max_length=50), default=list, blank=True, help_text="Empty for all events."
+    )
+    merchant = models.CharField(max_length=128, blank=True, help_text="If set, only this merchant's events.")
+    active = models.BooleanField(default=True, help_text="Events wait while the endpoint is not active.")
+    busy_until = models.DateTimeField(null=True, editable=False)
+
+    def __str__(self) -> str:
+        return self.url
+
+    def wants(self, event: Event) -> bool:
+        return self.merchant in ("", event.merchant) and event.type.startswith(tuple(self.type_prefixes) or "")
+
+
+class Delivery(InSubledger):
+    endpoint = models.ForeignKey(Endpoint, models.PROTECT, db_index=False)
+    event = models.ForeignKey(Event, models.CASCADE)
+    run_at = models.DateTimeField(null=True)
+    delivered_at = models.DateTimeField(null=True)
+    attempts = models.JSONField(default=list)
+
+    class Meta:
+        verbose_name_plural = "deliveries"
+        indexes = [models.Index(name="delivery_due", fields=["endpoint", "run_at"], condition=Q(run_at__isnull=False))]
+
+
+class JobRun(models.Model):
+    """The latest run of a beat job."""
+
+    name = models.TextField(primary_key=True)
+    started_at = models.DateTimeField()
+    succeeded_at = models.DateTimeField(null=True)
+    rows = models.BigIntegerField(default=0)
+    error = models.TextField(default="")
+
+    def __str__(self) -> str:
+        return self.name

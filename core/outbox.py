@@ -1,0 +1,75 @@
+"""Events are numbered after they commit, so a reader who follows the numbers never misses a late one."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+import msgspec
+from django.db import connection, transaction
+from django.db.models import Exists, OuterRef, QuerySet
+
+from core import clock
+from core.models import Delivery, Endpoint, Event, Feed
+
+EVENTS_KEPT = timedelta(days=30)
+RELAY_BATCH = 5000
+
+
+class EventView(msgspec.Struct):
+    id: str
+    type: str
+    created_at: datetime
+    data: dict[str, Any]
+    cursor: str
+
+    @classmethod
+    def of(cls, event: Event) -> "EventView":
+        return cls(f"evt_{event.pk}", event.type, event.created_at, event.data, str(event.number))
+
+
+def emit(subledger: int, event_type: str, data: object, *, merchant: str = "") -> None:
+    Event.objects.create(
+        subledger=subledger,
+        type=event_type,
+        merchant=merchant,
+        data=msgspec.to_builtins(data),
+        created_at=clock.now(),
+    )
+
+
+def unnumbered() -> QuerySet[Event]:
+    return Event.objects.filter(number=None)
+
+
+@transaction.atomic
+def relay() -> int:
+    """Numbers a batch of committed events, and queues each for the endpoints that want it."""
+    feed, _ = Feed.objects.select_for_update().get_or_create(pk=1)
+    ids = list(unnumbered().order_by("id").values_list("id", flat=True)[:RELAY_BATCH])
+    if not ids:
+        return 0
+    with connection.cursor() as cursor:
+        cursor.execute(
+            """UPDATE core_event SET number = %s + batch.position
+               FROM unnest(%s::bigint[]) WITH ORDINALITY AS batch (id, position) WHERE core_event.id = batch.id""",
+            [feed.last_number, ids],
+        )
+    if endpoints := list(Endpoint.objects.all()):
+        now = clock.now()
+        Delivery.objects.bulk_create(
+            Delivery(subledger=event.subledger, event=event, endpoint=endpoint, run_at=now)
+            for event in Event.objects.filter(number__gt=feed.last_number).defer("data").order_by("number")
+            for endpoint in endpoints
+            if endpoint.wants(event)
+        )
+    feed.last_number += len(ids)
+    feed.save()
+    return len(ids)
+
+
+def prune_events(limit: int) -> int:
+    """Deletes old events, except those that an endpoint has yet to take."""
+    undelivered = Delivery.objects.filter(event=OuterRef("pk"), delivered_at=None)
+    old = Event.objects.filter(~Exists(undelivered), number__isnull=False, created_at__lt=clock.now() - EVENTS_KEPT)
+    ids = list(old.order_by("number").values_list("pk", flat=True)[:limit])
+    Event.objects.filter(pk__in=ids).only("pk").delete()
+    return len(ids)

@@ -1,0 +1,64 @@
+"""What the tables that hold money have in common."""
+
+from typing import Any, Self
+
+import pgtrigger
+from django.db import models
+
+from core import clock
+from core.ids import parse_id, subledger_of
+
+
+class InSubledger(models.Model):
+    subledger = models.BigIntegerField()
+
+    class Meta:
+        abstract = True
+
+    @classmethod
+    def within(cls, subledger: int) -> models.QuerySet[Self]:
+        return cls._default_manager.filter(subledger=subledger)
+
+    def _do_update(self, base_qs: models.QuerySet[Self], *args: Any, **kwargs: Any) -> bool:
+        # Like every other statement, a save names its subledger, and so reaches one shard.
+        return super()._do_update(base_qs.filter(subledger=self.subledger), *args, **kwargs)  # type: ignore[misc]
+
+
+class Record(InSubledger):
+    """A row with a public ID."""
+
+    id = models.UUIDField(primary_key=True)
+    created_at = models.DateTimeField(default=clock.now)
+
+    class Meta:
+        abstract = True
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+    @classmethod
+    def find(cls, record_id: object) -> Self | None:
+        """Takes any text, since IDs arrive in URLs and webhooks."""
+        parsed = parse_id(record_id)
+        return parsed and cls.within(subledger_of(parsed)).filter(pk=parsed).first()
+
+    @classmethod
+    def load(cls, record_id: object) -> Self:
+        if record := cls.find(record_id):
+            return record
+        raise LookupError(f"No {cls.__name__} has the ID {record_id}")
+
+
+def append_only() -> pgtrigger.Trigger:
+    return pgtrigger.Trigger(
+        name="append_only",
+        level=pgtrigger.Statement,
+        when=pgtrigger.Before,
+        operation=pgtrigger.Update | pgtrigger.Delete | pgtrigger.Truncate,
+        func="RAISE restrict_violation USING MESSAGE = TG_TABLE_NAME || ' is append-only';",
+    )
+
+
+def due_index(name: str, field: str) -> models.Index:
+    """Holds only the rows that a job still has to look at."""
+    return models.Index(name=name, fields=[field], condition=models.Q(**{f"{field}__isnull": False}))

@@ -1,0 +1,37 @@
+from datetime import datetime, timedelta
+
+from core import clock, deliveries, idempotency, outbox
+from core.invariants import BrokenInvariant, run_checks
+from core.jobs import job
+
+PRUNED_TOGETHER = 5000
+
+
+def _next_relay() -> datetime | None:
+    return clock.now() if outbox.unnumbered().exists() else deliveries.next_due()
+
+
+@job(every=timedelta(seconds=2), next_due=_next_relay)
+def relay_events() -> int:
+    count = 0
+    while True:
+        count += (numbered := outbox.relay())
+        deliveries.wake_endpoints()
+        if numbered < outbox.RELAY_BATCH:
+            return count
+
+
+@job(every=timedelta(days=1))
+def prune() -> int:
+    count = 0
+    while pruned := outbox.prune_events(PRUNED_TOGETHER) + idempotency.prune_replies(PRUNED_TOGETHER):
+        count += pruned
+    return count
+
+
+@job(every=timedelta(days=1))
+def audit() -> int:
+    results = run_checks()
+    if broken := {statement: offenders for statement, offenders in results.items() if offenders}:
+        raise BrokenInvariant(broken)
+    return len(results)

@@ -1,0 +1,42 @@
+"""The chart of accounts. A credit is positive and a debit negative, so what we owe is positive."""
+
+from typing import NamedTuple
+
+from django.db import models
+
+
+class Code(models.TextChoices):
+    # With a provider as the party.
+    AUTHORIZED = "authorized", "Holds on cards, not yet captured"
+    CLEARING = "clearing", "What the provider holds for us"
+    REFUNDS_DUE = "refunds_due", "Refunds that the provider has yet to confirm"
+    PAYOUTS_DUE = "payouts_due", "Payouts that the provider has yet to confirm"
+    # With a merchant as the party.
+    HELD = "held", "Authorized for the merchant"
+    PENDING = "pending", "Captured for the merchant, not yet settled"
+    AVAILABLE = "available", "Settled, and free to pay out"
+    DEBT = "debt", "What the merchant owes"
+    PLATFORM_FEES = "platform_fees", "Fees earned from the merchant"
+    # In a player's subledger, in credits.
+    PAID = "paid", "Paid credits in wallets"
+    FREE = "free", "Free credits in wallets"
+    PARKED = "parked", "Credits set aside for a card refund"
+    OWED = "owed", "Credits that players owe"
+    SOLD = "sold", "Credits sold"
+    GRANTED = "granted", "Credits given away"
+    SPENT = "spent", "Credits spent"
+    EXPIRED = "expired", "Credits expired"
+    TAKEN_BACK = "taken_back", "Credits taken back when the money went back"
+    # The platform's own.
+    TRANSIT = "transit", "Between two subledgers; always zero in total"
+
+
+# A guarded account has a row with its balance, which the database keeps from crossing zero.
+DEBTS = (Code.DEBT, Code.OWED)
+GUARDED = (Code.AVAILABLE, Code.PAID, Code.FREE, Code.PARKED, *DEBTS)
+
+
+class Account(NamedTuple):
+    subledger: int
+    code: Code
+    party: str = ""

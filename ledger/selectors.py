@@ -1,0 +1,39 @@
+"""Reads the ledger."""
+
+from collections import Counter
+from datetime import UTC, datetime
+from typing import Any
+
+from django.db.models import Q, QuerySet, Sum
+
+from ledger.models import Balance, Entry, Rollup, Unrolled
+
+
+def balances(subledger: int, currency: str) -> Counter[str]:
+    """A subledger's guarded accounts. Debts are negative."""
+    return Counter(dict(Balance.within(subledger).filter(currency=currency).values_list("account", "balance")))
+
+
+def totals(*by: str, before: datetime | None = None, **where: Any) -> Counter[tuple[str, ...]]:
+    """Sums entries by any of account, party, currency and kind, from the roll-ups and what has come since."""
+    sources: list[QuerySet[Any]] = [Rollup.objects.filter(span="month"), Unrolled.objects.all()]
+    if before:
+        hour = before.astimezone(UTC).replace(minute=0, second=0, microsecond=0)
+        day = hour.replace(hour=0)
+        month = day.replace(day=1)
+        whole_spans = (
+            Q(span="month", starts_at__lt=month)
+            | Q(span="day", starts_at__gte=month, starts_at__lt=day)
+            | Q(span="hour", starts_at__gte=day, starts_at__lt=hour)
+        )
+        sources = [
+            Rollup.objects.filter(whole_spans),
+            Unrolled.objects.filter(starts_at__lt=hour),
+            Entry.objects.filter(posted_at__gte=hour, posted_at__lt=before),
+        ]
+    first, *others = (rows.filter(**where).values_list(*by).annotate(total=Sum("amount")) for rows in sources)
+    sums: Counter[tuple[str, ...]] = Counter()
+    # One statement sees one snapshot, so a sum that is being rolled up counts exactly once.
+    for *group, amount in first.union(*others, all=True):
+        sums[tuple(group)] += int(amount)
+    return sums

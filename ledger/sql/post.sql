@@ -1,0 +1,42 @@
+-- The one function that writes entries. Its caller holds the lock of every subledger in `legs`.
+CREATE SEQUENCE IF NOT EXISTS ledger_posting_number;
+
+DROP TYPE IF EXISTS ledger_leg CASCADE;
+CREATE TYPE ledger_leg AS (
+    posting   bigint,  -- From ledger_posting_number.
+    subledger bigint,
+    cause     uuid,
+    kind      text,
+    account   text,
+    party     text,
+    currency  text,
+    amount    bigint,
+    guarded   boolean
+);
+
+CREATE FUNCTION ledger_post(legs ledger_leg[], now timestamptz) RETURNS void
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
+DECLARE
+    change record;
+BEGIN
+    -- The table's check refuses a debit that the balance does not cover, and with it the whole call.
+    FOR change IN
+        SELECT subledger, account, currency, sum(amount) AS amount
+        FROM unnest(legs) WHERE guarded GROUP BY 1, 2, 3
+    LOOP
+        UPDATE ledger_balance SET balance = balance + change.amount
+        WHERE subledger = change.subledger AND account = change.account AND currency = change.currency;
+        IF NOT FOUND THEN
+            INSERT INTO ledger_balance (subledger, account, currency, balance)
+            VALUES (change.subledger, change.account, change.currency, change.amount);
+        END IF;
+    END LOOP;
+
+    INSERT INTO ledger_entry (posting, subledger, cause, kind, account, party, currency, amount, posted_at)
+    SELECT posting, subledger, cause, kind, account, party, currency, amount, now FROM unnest(legs);
+
+    INSERT INTO ledger_unrolled (subledger, kind, account, party, currency, amount, starts_at)
+    SELECT min(subledger), kind, account, party, currency, sum(amount), date_trunc('hour', now, 'UTC')
+    FROM unnest(legs) GROUP BY kind, account, party, currency;
+END
+$$;

@@ -1,0 +1,252 @@
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any, Literal
+from uuid import UUID
+
+import msgspec
+
+from core.api.paging import Page, PageQuery, newest_first
+from core.api.routing import Call, Routes, found
+from core.clients import sees
+from core.fields import Amount, Body, Currency, Name, Text, check_currency, fill
+from core.ids import derived_id
+from core.locks import one_snapshot
+from core.models import Scope, Subledger
+from core.refusals import Refusal, Refused
+from payments import routing, services
+from payments.api.merchants import merchant_for
+from payments.history import PaymentFacts
+from payments.models import Dispute, Operation, Payment, Step
+from payments.routing import Card
+
+route = Routes(Scope.PAYMENTS)
+
+
+class NewPayment(Body):
+    merchant: Name
+    amount: Amount
+    currency: Currency
+    card: Card
+    capture: Literal["manual", "automatic"]
+    reference: Text | None = None
+    cardholder_present: bool = True
+
+
+class NewIncrement(Body):
+    amount: Amount
+
+
+class NewCapture(Body):
+    amount: Amount
+    final: bool = False
+
+
+class NewRefund(Body):
+    amount: Amount
+    reason: Text | None = None
+
+
+class Nothing(Body):
+    pass
+
+
+class PaymentQuery(PageQuery):
+    merchant: Name | None = None
+    reference: Text | None = None
+
+
+class StepView(msgspec.Struct):
+    created_at: datetime
+    type: str
+    amount: int
+    operation: UUID | None
+    provider_reference: str
+    detail: str
+
+
+class DisputeView(msgspec.Struct):
+    id: UUID
+    status: str
+    amount: int
+    fee: int
+    fee_currency: str
+    reason: str
+    respond_by: datetime | None
+    provider_reference: str
+
+
+class OperationView(msgspec.Struct):
+    id: UUID
+    kind: str
+    status: Literal["processing", "pending", "succeeded", "failed"]
+    amount: int
+    currency: str
+    merchant_id: str = msgspec.field(name="merchant")
+    failure_code: str
+    provider_reference: str
+    created_at: datetime
+
+    @property
+    def processing(self) -> bool:
+        return self.status == "processing"
+
+
+class PaymentChange(OperationView):
+    """An increment, a capture or a refund, with the payment's figures after it."""
+
+    payment_id: UUID = msgspec.field(name="payment")
+    authorized: int
+    captured: int
+    remaining: int
+    refunded: int
+
+
+class PaymentSummary(PaymentFacts):
+    created_at: datetime
+    expires_at: datetime | None
+    multicapture: bool
+    incremental: bool
+    refundable: int
+    over_refunded: int
+    unsettled: int
+    fee: int
+    action: dict[str, Any] | None
+
+
+class PaymentView(PaymentSummary):
+    operations: list[OperationView]
+    disputes: list[DisputeView]
+    history: list[StepView]
+
+    @property
+    def processing(self) -> bool:
+        return self.status == "processing"
+
+
+def public_status(operation: Operation) -> str:
+    """A capture counts as soon as it is accepted, so for its client it is never still processing."""
+    if not operation.is_open:
+        return operation.status
+    return "processing" if operation.processing and operation.kind != "capture" else "pending"
+
+
+@one_snapshot()
+def show_payment(payment_id: UUID) -> PaymentView:
+    payment = Payment.load(payment_id)
+    operations = Operation.within(payment.subledger).filter(payment=payment).order_by("position")
+    disputes = Dispute.within(payment.subledger).filter(payment=payment).order_by("created_at")
+    steps = Step.within(payment.subledger).filter(subject=payment.id).order_by("id")
+    return fill(
+        PaymentView,
+        payment,
+        operations=[fill(OperationView, operation, status=public_status(operation)) for operation in operations],
+        disputes=[fill(DisputeView, dispute) for dispute in disputes],
+        history=[fill(StepView, step) for step in steps],
+    )
+
+
+def _show_change(operation_id: UUID) -> PaymentChange:
+    operation = Operation.load(operation_id)
+    payment = Payment.load(operation.payment_id)
+    figures = {name: getattr(payment, name) for name in ("authorized", "captured", "remaining", "refunded")}
+    return fill(PaymentChange, operation, status=public_status(operation), **figures)
+
+
+def _visible(call: Call, payment_id: str) -> Payment | None:
+    payment = Payment.find(payment_id)
+    return payment if payment and sees(call.client, payment.merchant_id) else None
+
+
+def _change(
+    call: Call,
+    payment_id: str,
+    act: Callable[[Payment, UUID], None],
+    present: Callable[[UUID], Any] = _show_change,
+    *,
+    wait: bool = True,
+    unknown: Refusal = Refusal.NO_AUTHORIZATION,
+) -> Any:
+    payment = _visible(call, payment_id)
+
+    def act_if_allowed(request_id: UUID) -> None:
+        if not payment:
+            raise Refused(unknown, "There is no such payment.")
+        if payment.product != Payment.Product.CARD:
+            raise Refused(Refusal.MANAGED_PAYMENT)
+        act(Payment.load(payment.id), request_id)
+
+    subledger = Subledger.objects.get(pk=payment.subledger) if payment else Subledger.named("unknown", payment_id)
+    return call.once(subledger, act_if_allowed, present, wait=wait)
+
+
+@route("POST", "payments", 201, keyed=True)
+def create_payment(call: Call, body: NewPayment) -> PaymentView:
+    """Authorizes a saved card, and with `automatic` captures it too. A decline is a payment like any other."""
+    check_currency(body.currency)
+    # Named after the key, so that a retry lands in the same subledger.
+    subledger = Subledger.named("payment", derived_id(call.client.pk, call.key_text).hex)
+
+    def act(payment_id: UUID) -> None:
+        merchant = merchant_for(call, body.merchant)
+        routing.check_chargeable(routing.route(body.card, merchant, body.currency), body.amount, body.currency)
+        services.authorize(
+            payment_id,
+            merchant,
+            body.amount,
+            body.currency,
+            body.card,
+            product=Payment.Product.CARD,
+            reference=body.reference or "",
+            automatic=body.capture == "automatic",
+            cardholder_present=body.cardholder_present,
+        )
+
+    return call.once(subledger, act, show_payment, wait=True)
+
+
+@route("GET", "payments")
+def list_payments(call: Call, query: PaymentQuery) -> Page[PaymentSummary]:
+    """Newest first. Filter by `reference` to find a payment whose answer was lost."""
+    payments = Payment.objects.all()
+    for merchant in filter(None, (call.client.merchant, query.merchant)):
+        payments = payments.filter(merchant=merchant)
+    if query.reference is not None:
+        payments = payments.filter(reference=query.reference)
+    return newest_first(call, query, payments, lambda payment: fill(PaymentSummary, payment))
+
+
+@route("GET", "payments/<payment>")
+def get_payment(call: Call, payment: Name) -> PaymentView:
+    return show_payment(found(_visible(call, payment)).id)
+
+
+@route("POST", "payments/<payment>/increments", 201, keyed=True)
+def increment_payment(call: Call, payment: Name, body: NewIncrement) -> PaymentChange:
+    """Adds to the hold, once the provider agrees."""
+    return _change(call, payment, lambda held, request_id: services.increment(held, request_id, body.amount))
+
+
+@route("POST", "payments/<payment>/captures", 201, keyed=True)
+def capture_payment(call: Call, payment: Name, body: NewCapture) -> PaymentChange:
+    """Counts in `captured` at once, and a worker tells the provider. A final capture releases the rest."""
+
+    def act(held: Payment, request_id: UUID) -> None:
+        services.capture(held, request_id, body.amount, final=body.final)
+
+    return _change(call, payment, act, wait=False)
+
+
+@route("POST", "payments/<payment>/cancel", keyed=True)
+def cancel_payment(call: Call, payment: Name, body: Nothing) -> PaymentView:
+    """Releases what remains of the hold, or ends an unfinished authentication."""
+    return _change(call, payment, services.cancel, lambda _: show_payment(UUID(payment)))
+
+
+@route("POST", "payments/<payment>/refunds", 201, keyed=True)
+def refund_payment(call: Call, payment: Name, body: NewRefund) -> PaymentChange:
+    """Counts in `refunded` at once, and stops counting if the provider fails it."""
+
+    def act(paid: Payment, request_id: UUID) -> None:
+        services.refund(paid, request_id, body.amount, body.reason or "")
+
+    return _change(call, payment, act, unknown=Refusal.NOT_FOUND)

@@ -1,0 +1,93 @@
+from datetime import datetime
+from uuid import UUID
+
+import msgspec
+
+from core.api.paging import Page, PageQuery, newest_first
+from core.api.routing import Call, Routes, found
+from core.clients import sees
+from core.fields import Amount, Body, Currency, Name, check_currency, fill
+from core.models import Scope
+from core.refusals import Invalid
+from payments import payouts
+from payments.api.merchants import merchant_for, named_merchant
+from payments.api.payments import OperationView, public_status
+from payments.models import Operation, Transfer
+from payments.providers.base import Kind
+
+route = Routes(Scope.PAYOUTS)
+
+
+class NewPayout(Body):
+    merchant: Name
+    amount: Amount
+    currency: Currency
+
+
+class NewTransfer(Body):
+    payer: Name = msgspec.field(name="from")
+    payee: Name = msgspec.field(name="to")
+    amount: Amount
+    currency: Currency
+
+
+class PayoutQuery(PageQuery):
+    merchant: Name
+
+
+class TransferView(msgspec.Struct):
+    id: UUID
+    payer_id: str = msgspec.field(name="from")
+    payee_id: str = msgspec.field(name="to")
+    amount: int
+    currency: str
+    created_at: datetime
+
+
+def _show(payout: Operation) -> OperationView:
+    return fill(OperationView, payout, status=public_status(payout))
+
+
+@route("POST", "payouts", 201, keyed=True)
+def create_payout(call: Call, body: NewPayout) -> OperationView:
+    """Takes the amount from the available funds at once, and puts it back if the payout fails or returns."""
+    check_currency(body.currency)
+    merchant = merchant_for(call, body.merchant)
+    return call.once(
+        merchant.subledger,
+        lambda payout_id: payouts.pay_out(merchant, payout_id, body.amount, body.currency),
+        lambda payout_id: _show(Operation.load(payout_id)),
+        wait=True,
+    )
+
+
+@route("GET", "payouts")
+def list_payouts(call: Call, query: PayoutQuery) -> Page[OperationView]:
+    merchant = merchant_for(call, query.merchant)
+    return newest_first(
+        call,
+        query,
+        Operation.within(merchant.subledger.id).filter(merchant=merchant, kind=Kind.PAYOUT),
+        _show,
+    )
+
+
+@route("GET", "payouts/<payout>")
+def get_payout(call: Call, payout: Name) -> OperationView:
+    record = found(Operation.find(payout))
+    return _show(found(record if record.kind == Kind.PAYOUT and sees(call.client, record.merchant_id) else None))
+
+
+@route("POST", "transfers", 201, keyed=True)
+def create_transfer(call: Call, body: NewTransfer) -> TransferView:
+    """Moves available funds from one merchant to another."""
+    check_currency(body.currency)
+    payer, payee = merchant_for(call, body.payer, "from"), named_merchant(body.payee, "to")
+    if payer == payee:
+        raise Invalid("to", "Expected another merchant than `from`")
+    return call.once(
+        payer.subledger,
+        lambda transfer_id: payouts.transfer(payer, payee, transfer_id, body.amount, body.currency),
+        lambda transfer_id: fill(TransferView, Transfer.load(transfer_id)),
+        also_lock=[payee.subledger],
+    )

@@ -1,0 +1,148 @@
+"""What each kind of operation does to a payment's figures and to the ledger.
+
+A capture, a refund and a payout count from the moment that they are accepted, so nothing can be promised
+twice. The provider's confirmation then moves them to `clearing`, and its failure undoes them.
+"""
+
+from datetime import timedelta
+
+from core import clock
+from ledger.chart import Account, Code
+from ledger.services import Move, post
+from payments import funds
+from payments.models import Operation, Payment
+from payments.models.payments import PaymentStatus
+from payments.providers.base import Kind, Outcome
+
+# For a provider that names no end: the shortest hold that a card network gives with the cardholder present.
+DEFAULT_HOLD = timedelta(days=7)
+
+
+def _hold(payment: Payment, amount: int) -> Move:
+    return Move(payment.at_provider(Code.AUTHORIZED), payment.of_merchant(Code.HELD), amount)
+
+
+def add_to_hold(payment: Payment, amount: int) -> None:
+    post("hold", payment.id, payment.currency, _hold(payment, amount))
+    payment.authorized += amount
+    payment.remaining += amount
+
+
+def release(payment: Payment, ending: PaymentStatus) -> int:
+    """Ends the hold, and returns what was left of it."""
+    amount = payment.remaining
+    post("release", payment.id, payment.currency, _hold(payment, amount).reversed())
+    payment.released += amount
+    payment.remaining = 0
+    payment.close(ending)
+    return amount
+
+
+def accept_capture(payment: Payment, amount: int) -> None:
+    payment.remaining -= amount
+    _capture_from(payment.of_merchant(Code.HELD), payment, amount)
+
+
+def _capture_from(source: Account, payment: Payment, amount: int) -> None:
+    post("capture", payment.id, payment.currency, Move(source, payment.of_merchant(Code.PENDING), amount))
+    payment.captured += amount
+    payment.unsettled += amount
+    payment.count_refund(0)
+
+
+def accept_refund(payment: Payment, amount: int, *, forced: bool) -> None:
+    funds.take("refund", payment, amount, payment.at_provider(Code.REFUNDS_DUE), forced=forced)
+    payment.count_refund(amount)
+
+
+def accept_payout(payout: Operation, *, forced: bool) -> None:
+    due = Account(payout.subledger, Code.PAYOUTS_DUE, payout.provider)
+    moves = funds.debit(payout.merchant_id, payout.amount, payout.currency, due, forced=forced)
+    post("payout", payout.id, payout.currency, *moves)
+
+
+def confirm_payout(payout: Operation, *, undone: bool) -> None:
+    if undone:
+        accept_payout(payout, forced=True)
+    due, clearing = (Account(payout.subledger, code, payout.provider) for code in (Code.PAYOUTS_DUE, Code.CLEARING))
+    post("payout_confirmed", payout.id, payout.currency, Move(due, clearing, payout.amount))
+
+
+def undo_payout(payout: Operation, *, confirmed: bool) -> None:
+    source = Account(payout.subledger, Code.CLEARING if confirmed else Code.PAYOUTS_DUE, payout.provider)
+    post(
+        "payout_failed",
+        payout.id,
+        payout.currency,
+        *funds.credit(payout.merchant_id, payout.amount, payout.currency, source),
+    )
+
+
+def confirm(payment: Payment, operation: Operation, outcome: Outcome, *, undone: bool) -> None:
+    """Books a success. `undone` says that the operation does not count yet, or no longer does."""
+    amount, clearing = operation.amount, payment.at_provider(Code.CLEARING)
+    match operation.kind:
+        case Kind.AUTHORIZE if payment.automatic:
+            payment.authorize()
+            payment.authorized, payment.released = amount, 0
+            _capture_from(clearing, payment, amount)
+            payment.close(PaymentStatus.CAPTURED)
+            funds.schedule_settlement(payment)
+        case Kind.AUTHORIZE:
+            payment.authorize()
+            payment.multicapture, payment.incremental = outcome.multicapture, outcome.incremental
+            payment.expires_at = outcome.expires_at or clock.now() + DEFAULT_HOLD
+            add_to_hold(payment, amount)
+        case Kind.INCREMENT if payment.remaining:
+            add_to_hold(payment, amount)
+        case Kind.INCREMENT:  # The hold was closed while the provider thought it over.
+            payment.authorized += amount
+            payment.released += amount
+        case Kind.CAPTURE if undone:
+            payment.released -= amount
+            _capture_from(clearing, payment, amount)
+            if not payment.remaining:
+                payment.close(PaymentStatus.CAPTURED)
+            funds.schedule_settlement(payment)
+        case Kind.CAPTURE:
+            post(
+                "capture_confirmed",
+                payment.id,
+                payment.currency,
+                Move(clearing, payment.at_provider(Code.AUTHORIZED), amount),
+            )
+            funds.schedule_settlement(payment)
+        case Kind.CANCEL if payment.remaining:  # The cardholder authenticated just before the cancel.
+            release(payment, PaymentStatus.CANCELLED)
+        case Kind.REFUND:
+            if undone:
+                accept_refund(payment, amount, forced=True)
+            post(
+                "refund_confirmed",
+                payment.id,
+                payment.currency,
+                Move(payment.at_provider(Code.REFUNDS_DUE), clearing, amount),
+            )
+
+
+def undo(payment: Payment, operation: Operation, *, confirmed: bool) -> None:
+    """Books a failure, whether it is the first answer or comes days after a success."""
+    amount, clearing = operation.amount, payment.at_provider(Code.CLEARING)
+    match operation.kind:
+        case Kind.AUTHORIZE if not confirmed:
+            ending = operation.failure_code if operation.failure_code in ("cancelled", "expired") else "declined"
+            payment.decline(operation.failure_code, PaymentStatus(ending))
+        case Kind.AUTHORIZE if not payment.automatic:
+            release(payment, PaymentStatus.FAILED)
+        case Kind.AUTHORIZE | Kind.CAPTURE:
+            target = clearing if confirmed else payment.at_provider(Code.AUTHORIZED)
+            funds.take("capture_failed", payment, amount, target, forced=True)
+            payment.captured -= amount
+            payment.released += amount
+            payment.count_refund(0)
+            if not payment.remaining:
+                payment.close(PaymentStatus.FAILED)
+        case Kind.REFUND:
+            source = clearing if confirmed else payment.at_provider(Code.REFUNDS_DUE)
+            funds.give_back("refund_failed", payment, amount, source)
+            payment.count_refund(-amount)

@@ -1,0 +1,15 @@
+from payments.models.merchants import Merchant, RiskRule, Transfer
+from payments.models.operations import Operation, ProviderEvent, ProviderPause, Step
+from payments.models.payments import Dispute, Payment
+
+__all__ = [
+    "Dispute",
+    "Merchant",
+    "Operation",
+    "Payment",
+    "ProviderEvent",
+    "ProviderPause",
+    "RiskRule",
+    "Step",
+    "Transfer",
+]

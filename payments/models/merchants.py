@@ -1,0 +1,118 @@
+from datetime import time, timedelta
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.db.models import F, Q
+
+from core import clock, fields
+from core.models import Subledger
+from core.records import Record, append_only, due_index
+from core.refusals import Invalid
+
+
+class ProviderName(models.TextChoices):
+    STRIPE = "stripe"
+    ADYEN = "adyen"
+
+
+def merchant_link(related_name: str = "+") -> Any:
+    # No constraint, since checking one would make every payment lock its merchant's row.
+    return models.ForeignKey(
+        "payments.Merchant", models.PROTECT, related_name=related_name, db_index=False, db_constraint=False
+    )
+
+
+class Merchant(models.Model):
+    id = models.CharField(primary_key=True, max_length=128)
+    name = models.CharField(max_length=1000)
+    created_at = models.DateTimeField(default=clock.now, editable=False)
+    providers = models.JSONField(
+        default=dict, blank=True, help_text='By currency, such as {"EUR": "adyen"}. Others go to Stripe.'
+    )
+    fee_bps = models.PositiveSmallIntegerField("fee in basis points", default=0)
+    fixed_fees = models.JSONField(
+        default=dict, blank=True, help_text='Minor units a payment, by currency, such as {"EUR": 25}.'
+    )
+    settlement_days = models.PositiveSmallIntegerField(default=2)
+    payout_provider = models.CharField(max_length=20, choices=ProviderName, default=ProviderName.STRIPE)
+    payout_account = models.CharField(max_length=255, blank=True)
+    payout_every_days = models.PositiveSmallIntegerField(default=0, help_text="0 for payouts on request only.")
+    next_payout_at = models.DateTimeField(null=True, editable=False)
+    charge_window_start = models.TimeField(default=time(9), help_text="In the hotel's time zone.")
+    charge_window_end = models.TimeField(default=time(17))
+    card_update_hours = models.PositiveSmallIntegerField(
+        default=7 * 24, help_text="How long a guest has to bring a new card. Visa asks for seven days."
+    )
+
+    class Meta:
+        indexes = [due_index("merchant_payout_due", "next_payout_at")]
+        constraints = [
+            models.CheckConstraint(name="fee_within_amount", condition=Q(fee_bps__lte=10_000)),
+            models.CheckConstraint(
+                name="window_ends_after_start", condition=Q(charge_window_start__lt=F("charge_window_end"))
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.id
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        first_payout_at = clock.now() + timedelta(days=self.payout_every_days)
+        self.next_payout_at = (
+            min(self.next_payout_at or first_payout_at, first_payout_at) if self.payout_every_days else None
+        )
+        super().save(*args, **kwargs)
+
+    def clean(self) -> None:
+        for name, kind in (("providers", ProviderName), ("fixed_fees", fields.AmountOrZero)):
+            try:
+                by_currency = fields.convert(getattr(self, name) or {}, dict[str, kind], name)  # type: ignore[valid-type]
+                for currency in by_currency:
+                    fields.check_currency(currency, name)
+            except Invalid as invalid:
+                raise ValidationError({name: str(invalid)}) from None
+            setattr(self, name, by_currency)
+
+    @property
+    def subledger(self) -> Subledger:
+        return Subledger.named("merchant", self.id)
+
+    def fee(self, amount: int, currency: str) -> int:
+        """Rounds down, in the merchant's favour, and is never more than the amount."""
+        return min(amount * self.fee_bps // 10_000 + self.fixed_fees.get(currency, 0), amount)
+
+
+class Transfer(Record):
+    payer = merchant_link()
+    payee = merchant_link()
+    amount = models.BigIntegerField()
+    currency = models.TextField()
+
+    class Meta:
+        triggers = [append_only()]
+
+
+class RiskRule(models.Model):
+    class Kind(models.TextChoices):
+        AMOUNT_CAP = "amount_cap", "Largest payment in a currency, in minor units"
+        VELOCITY = "velocity", "Most payments an hour on one card"
+        BLOCKED_CARD = "blocked_card", "Blocked card or customer"
+
+    kind = models.CharField(max_length=20, choices=Kind)
+    subject = models.CharField(
+        max_length=255, blank=True, db_index=True, help_text="The currency, or the card's token or customer."
+    )
+    limit = models.PositiveBigIntegerField(null=True, blank=True)
+    merchant = models.ForeignKey(Merchant, models.PROTECT, null=True, blank=True, help_text="Empty for all.")
+
+    def __str__(self) -> str:
+        return self.get_kind_display()
+
+    def clean(self) -> None:
+        if self.kind != self.Kind.BLOCKED_CARD and self.limit is None:
+            raise ValidationError({"limit": "This kind of rule needs a limit."})
+        if (self.kind == self.Kind.VELOCITY) == bool(self.subject):
+            raise ValidationError({"subject": "A velocity rule has no subject, and every other rule has one."})
+        if self.kind == self.Kind.AMOUNT_CAP:
+            self.subject = self.subject.upper()

@@ -1,0 +1,169 @@
+from datetime import datetime
+
+from django.db import models
+from django.db.models import Q
+from django_fsm import FSMField, transition
+
+from core import clock
+from core.records import InSubledger, Record, append_only, due_index
+from payments.models.merchants import ProviderName, merchant_link
+from payments.models.payments import Payment
+from payments.providers.base import UNNAMED, Kind
+
+
+class OperationStatus(models.TextChoices):
+    QUEUED = "queued"  # The provider has certainly not acted on it.
+    UNKNOWN = "unknown"  # From just before it is sent, until an answer is recorded.
+    PENDING = "pending"
+    NEEDS_CARDHOLDER = "needs_cardholder"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+
+
+S = OperationStatus
+OPEN = [S.QUEUED, S.UNKNOWN, S.PENDING, S.NEEDS_CARDHOLDER]
+
+
+class Operation(Record):
+    """One thing asked of a provider. Its ID is its idempotency key there. A payout has no payment."""
+
+    Status = OperationStatus
+
+    payment = models.ForeignKey(Payment, models.PROTECT, null=True, related_name="operations")
+    position = models.IntegerField(default=0, help_text="Its turn among the payment's operations.")
+    merchant = merchant_link("operations")
+    kind = models.TextField(choices=[(kind.value, kind.title()) for kind in Kind])
+    provider = models.TextField(choices=ProviderName)
+    amount = models.BigIntegerField()
+    currency = models.TextField()
+    final = models.BooleanField(default=False)
+    reason = models.TextField(default="")
+    external = models.BooleanField(default=False, help_text="Made at the provider's own dashboard.")
+
+    status = FSMField(choices=S, default=S.QUEUED)
+    call = models.JSONField(null=True, help_text="The exact request, fixed before it is first sent.")
+    tries = models.IntegerField(default=0)
+    first_sent_at = models.DateTimeField(null=True)
+    lease_until = models.DateTimeField(null=True)
+    run_at = models.DateTimeField(null=True, help_text="Empty once it ends, or while it waits its turn.")
+
+    provider_reference = models.TextField(default="")
+    failure_code = models.TextField(default="")
+    retry_at = models.DateTimeField(null=True, help_text="If it failed for now, the earliest new attempt.")
+    reported_at = models.DateTimeField(null=True, help_text="The provider's time of its latest word on this.")
+    ended_at = models.DateTimeField(null=True)
+    attention = models.TextField(default="", help_text="Why a person has to look at it.")
+
+    class Meta:
+        indexes = [
+            due_index("operation_due", "run_at"),
+            models.Index(name="operation_reference", fields=["provider_reference"]),
+            models.Index(name="operation_time", fields=["created_at", "id"]),
+            models.Index(name="operation_payout", fields=["merchant", "created_at"], condition=Q(kind="payout")),
+            models.Index(name="operation_attention", fields=["created_at"], condition=~Q(attention="")),
+        ]
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in OPEN
+
+    @property
+    def processing(self) -> bool:
+        return self.status in (S.QUEUED, S.UNKNOWN)
+
+    @property
+    def is_named(self) -> bool:
+        return self.provider_reference != "" and not self.provider_reference.startswith(UNNAMED)
+
+    def siblings(self) -> models.QuerySet["Operation"]:
+        """All of its payment's operations, in order."""
+        rows = Operation.within(self.subledger).order_by("position")
+        return rows.filter(payment=self.payment_id) if self.payment_id else rows.none()
+
+    @transition(status, S.QUEUED, S.UNKNOWN)
+    def send(self, now: datetime) -> None:
+        self.first_sent_at = now
+
+    @transition(status, S.UNKNOWN, S.QUEUED)
+    def requeue(self) -> None:
+        self.first_sent_at = None
+
+    @transition(status, [S.UNKNOWN, S.NEEDS_CARDHOLDER], S.PENDING)
+    def await_provider(self) -> None:
+        pass
+
+    @transition(status, [S.UNKNOWN, S.PENDING], S.NEEDS_CARDHOLDER)
+    def await_cardholder(self) -> None:
+        pass
+
+    @transition(status, [*OPEN, S.FAILED], S.SUCCEEDED)
+    def succeed(self) -> None:
+        self._end("")
+
+    @transition(status, [*OPEN, S.SUCCEEDED], S.FAILED)
+    def fail(self, code: str) -> None:
+        self._end(code)
+
+    def _end(self, failure_code: str) -> None:
+        self.failure_code, self.attention, self.ended_at = failure_code, "", clock.now()
+        self.run_at = self.lease_until = self.retry_at = None
+
+
+class Step(InSubledger):
+    """One line in the history of a payment or a payout."""
+
+    subject = models.UUIDField(db_index=True)
+    operation = models.UUIDField(null=True)
+    created_at = models.DateTimeField(default=clock.now)
+    type = models.TextField()
+    amount = models.BigIntegerField()
+    provider_reference = models.TextField(default="")
+    detail = models.TextField(default="")
+
+    class Meta:
+        triggers = [append_only()]
+
+
+class ProviderEvent(Record):
+    """A fact from a provider's webhook, stored before the webhook is acknowledged."""
+
+    class Status(models.TextChoices):
+        RECEIVED = "received"
+        APPLIED = "applied"
+        UNMATCHED = "unmatched"
+        FAILED = "failed"
+
+    provider = models.TextField(choices=ProviderName)
+    notice = models.JSONField()
+    status = FSMField(choices=Status, default=Status.RECEIVED)
+    problem = models.TextField(default="")
+    run_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [
+            due_index("provider_event_due", "run_at"),
+            models.Index(name="provider_event_open", fields=["created_at"], condition=~Q(status="applied")),
+        ]
+
+    @transition(status, "+", Status.APPLIED)
+    def finish(self) -> None:
+        self.problem, self.run_at = "", None
+
+    @transition(status, [Status.RECEIVED, Status.UNMATCHED, Status.FAILED], Status.UNMATCHED)
+    def keep_unmatched(self, problem: str) -> None:
+        self.problem = problem
+
+    @transition(status, [Status.RECEIVED, Status.UNMATCHED, Status.FAILED], Status.FAILED)
+    def keep_failed(self, problem: str) -> None:
+        self.problem = problem
+
+
+class ProviderPause(models.Model):
+    """While this row exists nothing is sent to the provider. Work waits, and webhooks still come in."""
+
+    provider = models.CharField(primary_key=True, max_length=20, choices=ProviderName)
+    reason = models.CharField(max_length=200)
+    created_at = models.DateTimeField(default=clock.now, editable=False)
+
+    def __str__(self) -> str:
+        return self.provider

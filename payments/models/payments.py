@@ -1,0 +1,161 @@
+from django.db import models
+from django.db.models import F, Q
+from django_fsm import GET_STATE, FSMField, transition
+
+from core.records import Record, due_index
+from ledger.chart import Account, Code
+from payments.models.merchants import ProviderName, merchant_link
+from payments.providers.base import DisputeStatus
+
+
+class PaymentStatus(models.TextChoices):
+    PROCESSING = "processing"
+    REQUIRES_ACTION = "requires_action"
+    AUTHORIZED = "authorized"
+    CAPTURED = "captured"
+    DECLINED = "declined"
+    BLOCKED = "blocked"
+    CANCELLED = "cancelled"
+    EXPIRED = "expired"
+    FAILED = "failed"
+
+
+S = PaymentStatus
+UNANSWERED = [S.PROCESSING, S.REQUIRES_ACTION]
+EMPTY_HANDED = [S.DECLINED, S.CANCELLED, S.EXPIRED, S.FAILED]
+
+
+class Payment(Record):
+    Status = PaymentStatus
+
+    class Product(models.TextChoices):
+        CARD = "card"
+        PLAN = "plan"
+        WALLET = "wallet"
+
+    merchant = merchant_link("payments")
+    product = models.TextField(choices=Product)
+    owner = models.UUIDField(null=True, help_text="The plan's charge or the purchase that it pays for.")
+    reference = models.TextField()
+    amount = models.BigIntegerField()
+    currency = models.TextField()
+    provider = models.TextField(choices=ProviderName)
+    token = models.TextField()
+    customer = models.TextField()
+    automatic = models.BooleanField()
+    cardholder_present = models.BooleanField()
+
+    status = FSMField(choices=S, default=S.PROCESSING)
+    version = models.IntegerField(default=0)
+    failure_code = models.TextField(default="")
+    action = models.JSONField(null=True)
+    provider_reference = models.TextField(default="")
+    charge_reference = models.TextField(default="")
+    multicapture = models.BooleanField(default=False)
+    incremental = models.BooleanField(default=False)
+    expires_at = models.DateTimeField(null=True)
+
+    authorized = models.BigIntegerField(default=0)
+    captured = models.BigIntegerField(default=0)
+    remaining = models.BigIntegerField(default=0)
+    released = models.BigIntegerField(default=0)
+    refunded = models.BigIntegerField(default=0)
+    over_refunded = models.BigIntegerField(default=0, help_text="Refunded from a capture that then failed.")
+    disputed = models.BigIntegerField(default=0)
+
+    unsettled = models.BigIntegerField(default=0, help_text="Its share of the merchant's pending funds.")
+    settled = models.BigIntegerField(default=0, help_text="Before the fee.")
+    fee = models.BigIntegerField(default=0)
+    drawn = models.BigIntegerField(default=0, help_text="Taken from the merchant's settled funds.")
+    settle_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [
+            due_index("payment_expiry_due", "expires_at"),
+            due_index("payment_settlement_due", "settle_at"),
+            due_index("payment_owner", "owner"),
+            models.Index(name="payment_time", fields=["created_at", "id"]),
+            models.Index(name="payment_merchant", fields=["merchant", "created_at"]),
+            models.Index(name="payment_card", fields=["token", "created_at"]),
+            models.Index(name="payment_reference", fields=["reference"]),
+        ]
+        constraints = [
+            models.CheckConstraint(
+                name="hold_adds_up",
+                condition=Q(authorized=F("captured") + F("remaining") + F("released"), remaining__gte=0)
+                & Q(released__gte=0, unsettled__gte=0),
+            ),
+            models.CheckConstraint(
+                name="refunds_within_capture", condition=Q(refunded__gte=0, refunded__lte=F("captured"))
+            ),
+        ]
+
+    def at_provider(self, code: Code) -> Account:
+        return Account(self.subledger, code, self.provider)
+
+    def of_merchant(self, code: Code) -> Account:
+        return Account(self.subledger, code, self.merchant_id)
+
+    @property
+    def processing(self) -> bool:
+        return self.status == S.PROCESSING
+
+    @property
+    def all_refunds(self) -> int:
+        return self.refunded + self.over_refunded
+
+    @property
+    def refundable(self) -> int:
+        return max(self.captured - self.refunded - self.disputed, 0)
+
+    def count_refund(self, change: int) -> None:
+        total = self.all_refunds + change
+        self.refunded = min(total, self.captured)
+        self.over_refunded = total - self.refunded
+
+    @transition(status, S.PROCESSING, S.BLOCKED)
+    def block(self, code: str) -> None:
+        self.failure_code = code
+
+    @transition(status, S.PROCESSING, S.REQUIRES_ACTION)
+    def ask_cardholder(self, action: object) -> None:
+        self.action = action
+
+    @transition(status, UNANSWERED, GET_STATE(lambda _, code, ending: ending, EMPTY_HANDED))
+    def decline(self, code: str, ending: PaymentStatus) -> None:
+        self.failure_code, self.action, self.expires_at = code, None, None
+
+    # A success can still arrive after a failure.
+    @transition(status, [*UNANSWERED, *EMPTY_HANDED], S.AUTHORIZED)
+    def authorize(self) -> None:
+        self.failure_code, self.action = "", None
+
+    @transition(
+        status,
+        [S.AUTHORIZED, S.CAPTURED, *EMPTY_HANDED],
+        GET_STATE(lambda self, ending: S.CAPTURED if self.captured else ending, [S.CAPTURED, *EMPTY_HANDED]),
+    )
+    def close(self, ending: PaymentStatus) -> None:
+        """Nothing remains of the hold. The payment ends as `ending` unless something is captured."""
+        self.expires_at = None
+
+
+class Dispute(Record):
+    payment = models.ForeignKey(Payment, models.PROTECT, related_name="disputes")
+    provider_reference = models.TextField(db_index=True)
+    status = FSMField(choices=[(status.value, status.title()) for status in DisputeStatus], default="inquiry")
+    amount = models.BigIntegerField(default=0)
+    fee = models.BigIntegerField(default=0)
+    fee_currency = models.TextField(default="")
+    reason = models.TextField(default="")
+    respond_by = models.DateTimeField(null=True)
+    reported_at = models.DateTimeField()
+
+    @property
+    def withdrawn(self) -> int:
+        return self.amount if self.status in (DisputeStatus.OPEN, DisputeStatus.LOST) else 0
+
+    # Neither a win nor a loss is final at the card networks.
+    @transition(status, "*", GET_STATE(lambda _, status: status.value, [status.value for status in DisputeStatus]))
+    def move_to(self, status: DisputeStatus) -> None:
+        pass

@@ -1,0 +1,124 @@
+"""The one step that records an operation's outcome, whether a reply, a webhook or a look-up brings it.
+
+Whoever comes second finds nothing to do. The caller holds the operation's subledger.
+"""
+
+from datetime import datetime, timedelta
+
+from core import clock
+from payments import effects, history, turns
+from payments.models import Operation, Payment
+from payments.models.operations import OperationStatus as Status
+from payments.providers.base import Kind, Outcome, Result
+
+AUTHENTICATION_TIME = timedelta(hours=24)
+FAILURES = (Result.FAILED_FOR_NOW, Result.FAILED_FOR_GOOD)
+CAPTURE_FAILED = "capture_failed"
+
+
+def failure(code: str, detail: str = "") -> Outcome:
+    return Outcome(result=Result.FAILED_FOR_GOOD, code=code, detail=detail)
+
+
+def record(
+    operation: Operation, outcome: Outcome, *, reported_at: datetime | None = None, reversal: bool = False
+) -> None:
+    """`reported_at` is the provider's own time of the fact, which puts webhooks back in order."""
+    if not _is_news(operation, outcome, reported_at, reversal):
+        # The same outcome with a later time still counts, against an older contrary one that is yet to come.
+        if reported_at and (reversal or (operation.status, outcome.result) == (Status.SUCCEEDED, Result.SUCCEEDED)):
+            operation.reported_at = max(reported_at, operation.reported_at or reported_at)
+            operation.save()
+        return
+    payment = Payment.load(operation.payment_id) if operation.payment_id else None
+    _learn_references(payment, operation, outcome)
+    if outcome.result is Result.SUCCEEDED:
+        operation.reported_at = reported_at
+        _succeed(payment, operation, outcome)
+    elif outcome.result in FAILURES:
+        # No success comes before a decline, so one that is reported later is never stale.
+        if reversal or operation.kind != Kind.AUTHORIZE:
+            operation.reported_at = reported_at or (operation.first_sent_at and clock.now())
+        _fail(payment, operation, outcome)
+    else:
+        _keep_open(payment, operation, outcome)
+    if payment:
+        turns.start_next(operation)
+        history.payment_changed.send(Payment, payment=payment, operation=operation)
+
+
+def _is_news(operation: Operation, outcome: Outcome, reported_at: datetime | None, reversal: bool) -> bool:
+    last = operation.reported_at
+    match operation.status, outcome.result:
+        case Status.SUCCEEDED, _:
+            return reversal and not (last and reported_at and reported_at < last)
+        case Status.FAILED, Result.SUCCEEDED:
+            return not last or bool(reported_at and reported_at > last)
+        case Status.UNKNOWN, Result.PENDING | Result.NEEDS_CARDHOLDER:
+            return True
+        case Status.PENDING, Result.NEEDS_CARDHOLDER:
+            return True
+    return operation.is_open and outcome.result in (Result.SUCCEEDED, *FAILURES)
+
+
+def _learn_references(payment: Payment | None, operation: Operation, outcome: Outcome) -> None:
+    if outcome.reference and not operation.is_named:
+        operation.provider_reference = outcome.reference
+    if payment and operation.kind == Kind.AUTHORIZE:
+        payment.provider_reference = operation.provider_reference
+        payment.charge_reference = outcome.charge_reference or payment.charge_reference
+
+
+def _step(payment: Payment | None, operation: Operation) -> str:
+    if payment and operation.kind == Kind.AUTHORIZE:
+        return f"payment.{payment.status}"
+    return f"{operation.kind}.{operation.status}"
+
+
+def _succeed(payment: Payment | None, operation: Operation, outcome: Outcome) -> None:
+    had_failed = operation.status == Status.FAILED
+    operation.succeed()
+    if had_failed and not operation.external:
+        operation.attention = "It succeeded after it had failed. The money is booked."
+    if not payment:
+        effects.confirm_payout(operation, undone=had_failed)
+    else:
+        effects.confirm(payment, operation, outcome, undone=had_failed)
+    history.note_operation(payment, operation, _step(payment, operation), outcome.detail)
+    if payment and operation.kind == Kind.CANCEL:
+        for abandoned in operation.siblings().filter(status=Status.NEEDS_CARDHOLDER):
+            _fail(payment, abandoned, failure(operation.reason))
+
+
+def _fail(payment: Payment | None, operation: Operation, outcome: Outcome) -> None:
+    confirmed = operation.status == Status.SUCCEEDED
+    if payment and operation.kind in (Kind.AUTHORIZE, Kind.CAPTURE):
+        waiting = operation.siblings().filter(kind=Kind.REFUND, status=Status.QUEUED, position__gt=operation.position)
+        for refund in waiting:
+            _fail(payment, refund, failure(CAPTURE_FAILED))
+    operation.fail(outcome.code or "failed")
+    if outcome.result is Result.FAILED_FOR_NOW:
+        operation.retry_at = clock.now() + timedelta(seconds=outcome.wait_seconds)
+    if operation.kind == Kind.REFUND and outcome.code != CAPTURE_FAILED:
+        operation.attention = "The refund failed, so the customer is still owed this amount."
+    if not payment:
+        effects.undo_payout(operation, confirmed=confirmed)
+    else:
+        effects.undo(payment, operation, confirmed=confirmed)
+        if payment.over_refunded:
+            operation.attention = "A capture failed after it was refunded."
+    history.note_operation(payment, operation, _step(payment, operation), outcome.detail)
+
+
+def _keep_open(payment: Payment | None, operation: Operation, outcome: Outcome) -> None:
+    if outcome.result is Result.NEEDS_CARDHOLDER and payment and payment.processing:
+        operation.await_cardholder()
+        payment.ask_cardholder(outcome.action)
+        payment.expires_at = clock.now() + AUTHENTICATION_TIME
+        history.note_operation(payment, operation, _step(payment, operation))
+    elif operation.status == Status.UNKNOWN:
+        operation.await_provider()
+        operation.save()
+        history.log(operation, f"{operation.kind}.pending")
+        if payment and operation.kind == Kind.AUTHORIZE:
+            payment.save()

@@ -1,0 +1,52 @@
+"""Rules that stop a payment before it reaches a provider or the ledger."""
+
+from collections.abc import Callable
+from datetime import timedelta
+
+from django.conf import settings
+from django.db.models import F, Q
+
+from core import clock
+from payments.models import Payment, RiskRule
+
+# Given the payment, the amount that it would hold in all, and the rules that staff have set for it.
+Check = Callable[[Payment, int, dict[str, RiskRule]], bool]
+
+# With no exchange rates here, the default cap knows only which currencies have a large unit.
+LARGE_UNITS = frozenset(["AUD", "BHD", "CAD", "CHF", "EUR", "GBP", "JOD", "NZD", "SGD", "USD"])
+
+
+def blocked_card(payment: Payment, amount: int, rules: dict[str, RiskRule]) -> bool:
+    return RiskRule.Kind.BLOCKED_CARD in rules
+
+
+def amount_cap(payment: Payment, amount: int, rules: dict[str, RiskRule]) -> bool:
+    default = 10**7 if payment.currency in LARGE_UNITS else 10**10
+    return amount > _limit(rules, RiskRule.Kind.AMOUNT_CAP, default)
+
+
+def velocity(payment: Payment, amount: int, rules: dict[str, RiskRule]) -> bool:
+    # A company card pays for many bookings, whose later parts we ourselves send close together.
+    if not payment.cardholder_present or payment.authorized:
+        return False
+    limit = _limit(rules, RiskRule.Kind.VELOCITY, settings.CARD_PAYMENTS_PER_HOUR)
+    recent = Payment.objects.filter(token=payment.token, created_at__gt=clock.now() - timedelta(hours=1))
+    return recent.filter(cardholder_present=True).exclude(status=Payment.Status.BLOCKED)[:limit].count() >= limit
+
+
+CHECKS: list[Check] = [blocked_card, amount_cap, velocity]
+
+
+def objection(payment: Payment, amount: int) -> str:
+    """The name of the first check that objects, if any does."""
+    applying = RiskRule.objects.filter(
+        Q(merchant=None) | Q(merchant=payment.merchant_id),
+        subject__in=["", payment.currency, payment.token, payment.customer],
+    )
+    # A merchant's own rule comes last, and so replaces the general one.
+    rules = {rule.kind: rule for rule in applying.order_by(F("merchant").asc(nulls_first=True), "-limit")}
+    return next((check.__name__ for check in CHECKS if check(payment, amount, rules)), "")
+
+
+def _limit(rules: dict[str, RiskRule], kind: str, default: int) -> int:
+    return rules[kind].limit or 0 if kind in rules else default

@@ -1,0 +1,143 @@
+"""What can be asked of a payment. The caller holds the payment's subledger."""
+
+from typing import Any
+from uuid import UUID
+
+from core import clock
+from core.ids import derived_id, subledger_of
+from core.locks import locked
+from core.money import MAX_AMOUNT, display
+from core.refusals import Invalid, Refusal, Refused
+from payments import effects, history, outcomes, risk, turns
+from payments.models import Dispute, Merchant, Operation, Payment
+from payments.models.payments import PaymentStatus as Status
+from payments.providers.base import DisputeStatus, Kind, Outcome, Result
+from payments.routing import Card, adapter, check_unit, route
+
+MAX_CAPTURES = 50  # Stripe's limit.
+
+
+def authorize(payment_id: UUID, merchant: Merchant, amount: int, currency: str, card: Card, **details: Any) -> Payment:
+    """Opens a payment and queues its authorization, unless a risk rule blocks it."""
+    payment = Payment(
+        id=payment_id,
+        subledger=subledger_of(payment_id),
+        merchant=merchant,
+        amount=amount,
+        currency=currency,
+        token=card.token,
+        customer=card.customer or "",
+        **details,
+    )
+    objection = risk.objection(payment, amount)
+    payment.provider = route(card, merchant, currency).name
+    payment.save(force_insert=True)
+    if objection:
+        payment.block(objection)
+        history.note(payment, "payment.blocked", amount, detail=objection)
+    else:
+        turns.queue(payment, derived_id(payment.subledger, payment_id, "authorize"), Kind.AUTHORIZE, amount)
+    return payment
+
+
+def _require_hold(payment: Payment) -> None:
+    lapsed = payment.expires_at and payment.expires_at <= clock.now()
+    if payment.status != Status.AUTHORIZED or lapsed:
+        raise Refused(Refusal.NO_AUTHORIZATION, f"The payment is {'expired' if lapsed else payment.status}.")
+
+
+def _request(payment: Payment, operation_id: UUID, kind: Kind, amount: int, **details: Any) -> None:
+    operation = turns.queue(payment, operation_id, kind, amount, **details)
+    history.note_operation(payment, operation, f"{kind}.requested", operation.reason)
+
+
+def increment(payment: Payment, operation_id: UUID, amount: int) -> None:
+    _require_hold(payment)
+    check_unit(adapter(payment.provider), amount, payment.currency)
+    if not payment.incremental:
+        raise Refused(Refusal.INCREMENT_UNAVAILABLE)
+    asked = Operation.within(payment.subledger).filter(payment=payment, kind=Kind.INCREMENT, ended_at=None)
+    new_total = payment.authorized + sum(earlier.amount for earlier in asked) + amount
+    if new_total > MAX_AMOUNT:
+        raise Invalid("amount", f"The hold would be more than {MAX_AMOUNT}")
+    if objection := risk.objection(payment, new_total):
+        raise Refused(Refusal.BLOCKED, f"The risk rule `{objection}` forbids this.")
+    _request(payment, operation_id, Kind.INCREMENT, amount)
+
+
+def capture(payment: Payment, operation_id: UUID, amount: int, *, final: bool) -> None:
+    if payment.status != Status.CAPTURED:
+        _require_hold(payment)
+    if amount > payment.remaining:
+        raise Refused(Refusal.EXCEEDS_HOLD, f"{display(payment.remaining, payment.currency)} remains of the hold.")
+    provider = adapter(payment.provider)
+    check_unit(provider, amount, payment.currency)
+    final = final or amount == payment.remaining
+    earlier = Operation.within(payment.subledger).filter(payment=payment, kind=Kind.CAPTURE)
+    if not final and (not payment.multicapture or earlier.count() + 1 >= MAX_CAPTURES):
+        raise Refused(Refusal.FINAL_CAPTURE_REQUIRED)
+    effects.accept_capture(payment, amount)
+    rest = effects.release(payment, Status.CAPTURED) if final else 0
+    _request(payment, operation_id, Kind.CAPTURE, amount, final=final)
+    if rest and payment.multicapture and not provider.final_capture_releases:
+        _request(payment, derived_id(payment.subledger, operation_id, "rest"), Kind.CANCEL, rest)
+
+
+def cancel(payment: Payment, operation_id: UUID, ending: Status = Status.CANCELLED) -> None:
+    """Releases the hold at once. An unfinished authentication ends only when the provider says so."""
+    if payment.status == Status.REQUIRES_ACTION:
+        amount, payment.expires_at = 0, None
+    elif payment.status == Status.AUTHORIZED:
+        amount = effects.release(payment, ending)
+    else:
+        refusal = Refusal.PAYMENT_PROCESSING if payment.processing else Refusal.NO_AUTHORIZATION
+        raise Refused(refusal, f"The payment is {payment.status}.")
+    _request(payment, operation_id, Kind.CANCEL, amount, reason=ending.value)
+
+
+def abandon(payment: Payment) -> None:
+    """Stops an unanswered payment as far as is safe. One that may have reached the provider runs its course."""
+    authorization = Operation.load(derived_id(payment.subledger, payment.id, "authorize"))
+    if authorization.status == Operation.Status.QUEUED:
+        outcomes.record(authorization, outcomes.failure("cancelled"))
+    elif payment.status == Status.REQUIRES_ACTION and payment.expires_at:
+        cancel(payment, derived_id(payment.subledger, payment.id, "abandon"))
+
+
+def expire(payment_id: UUID) -> None:
+    with locked(Payment, payment_id) as payment:
+        if payment.expires_at and payment.expires_at <= clock.now():
+            cancel(payment, derived_id(payment.subledger, payment.id, "expire", payment.version), Status.EXPIRED)
+
+
+def open_dispute(payment: Payment) -> Dispute | None:
+    return Dispute.within(payment.subledger).filter(payment=payment, status=DisputeStatus.OPEN).first()
+
+
+def require_no_dispute(payment: Payment) -> None:
+    if dispute := open_dispute(payment):
+        raise Refused(Refusal.PAYMENT_DISPUTED, f"The dispute {dispute.provider_reference} is open.")
+
+
+def refund(payment: Payment, operation_id: UUID, amount: int, reason: str, *, owed: bool = False) -> None:
+    """A refund that a plan or a wallet owes is never refused for the merchant's lack of funds."""
+    require_no_dispute(payment)
+    if amount > payment.refundable:
+        raise Refused(Refusal.EXCEEDS_CAPTURED, f"{display(payment.refundable, payment.currency)} can be refunded.")
+    check_unit(adapter(payment.provider), amount, payment.currency)
+    effects.accept_refund(payment, amount, forced=owed)
+    _request(payment, operation_id, Kind.REFUND, amount, reason=reason)
+
+
+def resolve(operation: Operation, *, succeeded: bool, reference: str, reason: str) -> None:
+    """A person's finding on an operation that has no outcome. The provider's own later word overrules it."""
+    if not operation.is_open:
+        raise Refused(Refusal.ALREADY_RESOLVED)
+    if succeeded and operation.status == Operation.Status.QUEUED:
+        raise Invalid("succeeded", "It was never sent, so it cannot have succeeded")
+    if succeeded and not (reference or operation.is_named):
+        raise Invalid("reference", "A success needs the provider's reference")
+    result, code = (Result.SUCCEEDED, "") if succeeded else (Result.FAILED_FOR_GOOD, "resolved_by_staff")
+    outcomes.record(operation, Outcome(result=result, reference=reference, code=code, detail=reason))
+    operation.reported_at = None
+    operation.save()

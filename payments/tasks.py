@@ -1,0 +1,46 @@
+from datetime import datetime, timedelta
+
+from django.db.models import Min
+
+from core import clock
+from core.jobs import claim_due, each, earliest, handle_due, job, wake
+from payments import funds, inbox, payouts, services
+from payments.models import Merchant, Payment, ProviderEvent
+from payments.runner import run_operations, unpaused
+from payments.turns import WAKE_UP_GRACE
+
+SWEPT_TOGETHER = 1000
+
+
+def _next_operation() -> datetime | None:
+    return unpaused().aggregate(at=Min("run_at"))["at"]
+
+
+@job(every=timedelta(seconds=2), next_due=_next_operation)
+def sweep_operations() -> int:
+    """Repeats or looks up every operation that has no outcome, lost wake-ups and dead workers included."""
+    ids = claim_due(unpaused(), "run_at", lease=WAKE_UP_GRACE, limit=SWEPT_TOGETHER)
+    wake(run_operations, ids)
+    return len(ids)
+
+
+@job(every=timedelta(seconds=10), next_due=earliest(ProviderEvent, "run_at"))
+def sweep_provider_events() -> int:
+    return handle_due(ProviderEvent.objects.all(), "run_at", inbox.apply)
+
+
+@job(every=timedelta(minutes=1), next_due=earliest(Payment, "expires_at"))
+def expire_holds() -> int:
+    # Not claimed, since that would move the very time at which the hold ends.
+    lapsed = Payment.objects.filter(expires_at__lte=clock.now()).order_by("expires_at")
+    return each(list(lapsed.values_list("id", flat=True)[:20_000]), services.expire)
+
+
+@job(every=timedelta(minutes=1), next_due=earliest(Payment, "settle_at"))
+def settle_payments() -> int:
+    return handle_due(Payment.objects.all(), "settle_at", funds.settle)
+
+
+@job(every=timedelta(minutes=1), next_due=earliest(Merchant, "next_payout_at"))
+def pay_out_merchants() -> int:
+    return handle_due(Merchant.objects.all(), "next_payout_at", payouts.pay_out_on_schedule)

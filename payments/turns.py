@@ -1,0 +1,58 @@
+"""A payment's operations reach the provider one at a time, in order."""
+
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from celery import current_app
+
+from core import clock
+from core.jobs import wake
+from payments.models import Operation, Payment
+from payments.models.operations import OperationStatus as Status
+from payments.providers.base import Kind
+
+# When the sweeper takes over from a wake-up that got lost. Longer than a backlog waits for the rate cap.
+WAKE_UP_GRACE = timedelta(seconds=90)
+
+
+def add(payment: Payment, operation_id: UUID, kind: Kind, amount: int, **details: Any) -> Operation:
+    """Stores an operation behind the payment's others."""
+    operation = Operation(
+        id=operation_id,
+        subledger=payment.subledger,
+        payment=payment,
+        merchant_id=payment.merchant_id,
+        provider=payment.provider,
+        currency=payment.currency,
+        kind=kind.value,
+        amount=amount,
+        **details,
+    )
+    operation.position = 0 if kind is Kind.AUTHORIZE else operation.siblings().count()
+    operation.save(force_insert=True)
+    return operation
+
+
+def queue(payment: Payment, operation_id: UUID, kind: Kind, amount: int, **details: Any) -> Operation:
+    operation = add(payment, operation_id, kind, amount, **details)
+    if kind is Kind.AUTHORIZE or _first_in_line(operation) == operation:
+        start(operation)
+    return operation
+
+
+def start(operation: Operation) -> None:
+    operation.run_at = clock.now() + WAKE_UP_GRACE
+    operation.save(update_fields=["run_at"])
+    wake(current_app.tasks["run_operations"], [operation.id])
+
+
+def start_next(operation: Operation) -> None:
+    following = _first_in_line(operation)
+    if following and not following.run_at:
+        start(following)
+
+
+def _first_in_line(operation: Operation) -> Operation | None:
+    # Waiting for the cardholder holds nothing up, since only the cancel that ends the wait can follow it.
+    return operation.siblings().filter(status__in=[Status.QUEUED, Status.UNKNOWN, Status.PENDING]).first()

@@ -1,0 +1,22 @@
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.core.management.base import BaseCommand
+
+from core.clients import issue_key
+from core.models import Client, Scope
+
+
+class Command(BaseCommand):
+    help = "Makes the sandbox's client, API key and console user, unless they are there."
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        client, _ = Client.objects.update_or_create(name="sandbox", defaults={"scopes": Scope.values})
+        issue_key(client, settings.SANDBOX_API_KEY)
+        user, _ = User.objects.get_or_create(
+            username=settings.SANDBOX_ADMIN_USER, defaults={"is_staff": True, "is_superuser": True}
+        )
+        if not user.check_password(settings.SANDBOX_ADMIN_PASSWORD):
+            user.set_password(settings.SANDBOX_ADMIN_PASSWORD)
+            user.save()

@@ -1,0 +1,153 @@
+from collections.abc import Callable
+from datetime import date, datetime
+from typing import Annotated, Any
+from uuid import UUID
+
+import msgspec
+
+from core.api.routing import Call, Routes, found
+from core.clients import sees
+from core.fields import Amount, AmountOrZero, Body, Name, Text, fill
+from core.ids import random_id
+from core.locks import one_snapshot
+from core.models import Scope
+from core.refusals import Invalid
+from payments.api.merchants import merchant_for
+from payments.routing import Card
+from schedules import services, terms
+from schedules.models import Change, Plan, booking_subledger
+from schedules.state import ChargeFacts, PlanFacts, PlanState
+
+route = Routes(Scope.PLANS)
+Version = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
+
+
+class NewChange(Body):
+    total: Amount | None = None
+    check_in: date | None = None
+    card: Card | None = None
+    version: Version | None = None
+
+
+class Cancellation(Body):
+    reason: Text | None = None
+    keep: AmountOrZero | None = None
+    version: Version | None = None
+
+
+class AttemptView(msgspec.Struct):
+    id: UUID = msgspec.field(name="payment")
+    created_at: datetime
+    amount: int
+    status: str
+    failure_code: str
+    provider: str
+    provider_reference: str
+    refunded: int
+    disputed: int
+    action: dict[str, Any] | None
+
+
+class ChargeView(ChargeFacts):
+    attempts: list[AttemptView]
+
+
+class PendingChange(msgspec.Struct):
+    id: UUID
+    created_at: datetime
+    total: int | None
+    check_in: date | None
+    new_card: bool
+    cancel: bool
+    keep: int | None
+
+
+class PlanView(PlanFacts):
+    created_at: datetime
+    charges: list[ChargeView]
+    pending_changes: list[PendingChange]
+
+    @property
+    def processing(self) -> bool:
+        return self.status == Plan.Status.PROCESSING
+
+
+class PlannedCharge(msgspec.Struct):
+    amount: int
+    due_at: datetime
+
+
+class Preview(msgspec.Struct):
+    total: int
+    currency: str
+    charges: list[PlannedCharge]
+
+
+def _show(plan_id: UUID) -> PlanView:
+    with one_snapshot():
+        state = PlanState.load(Plan.load(plan_id))
+        payments, pending = state.payments(), state.pending_changes()
+    charges = [
+        fill(
+            ChargeView,
+            charge,
+            attempts=[fill(AttemptView, paid) for paid in payments if paid.owner == charge.id],
+        )
+        for charge in state.charges
+    ]
+    pending_changes = [fill(PendingChange, change, new_card=bool(change.card)) for change in pending]
+    return fill(PlanView, state.plan, charges=charges, pending_changes=pending_changes)
+
+
+def _visible(call: Call, booking: str) -> Plan:
+    plan = found(Plan.latest_for(booking))
+    return found(plan if sees(call.client, plan.merchant_id) else None)
+
+
+def _change(call: Call, booking: str, act: Callable[[Plan, UUID], None]) -> PlanView:
+    return call.once(
+        booking_subledger(booking),
+        lambda change_id: act(_visible(call, booking), change_id),
+        lambda change_id: _show(Change.load(change_id).plan_id),
+        wait=True,
+    )
+
+
+@route("POST", "plans", 201, keyed=True)
+def create_plan(call: Call, body: terms.Terms) -> PlanView:
+    """Charges what is due now before it answers. If that is declined, so is the plan."""
+    return call.once(
+        booking_subledger(body.booking),
+        lambda plan_id: services.create(plan_id, body, merchant_for(call, body.merchant)),
+        _show,
+        wait=True,
+    )
+
+
+@route("POST", "plans/preview")
+def preview_plan(call: Call, body: terms.Terms) -> Preview:
+    """The charges that these terms would make. Stores nothing."""
+    state = terms.draft(random_id(0), body, merchant_for(call, body.merchant))
+    return Preview(body.total, body.currency, [fill(PlannedCharge, charge) for charge in state.charges])
+
+
+@route("GET", "plans/<booking>")
+def get_plan(call: Call, booking: Name) -> PlanView:
+    """The booking's latest plan."""
+    return _show(_visible(call, booking).id)
+
+
+@route("POST", "plans/<booking>/changes", keyed=True)
+def change_plan(call: Call, booking: Name, body: NewChange) -> PlanView:
+    """A change that meets a charge in progress shows in `pending_changes` until that charge ends."""
+    if not (body.total or body.check_in or body.card):
+        raise Invalid("body", "Expected at least one of `total`, `check_in` and `card`")
+    asked = msgspec.structs.asdict(body)
+    return _change(call, booking, lambda plan, id_: services.change(plan, id_, asked_by=call.client.name, **asked))
+
+
+@route("POST", "plans/<booking>/cancel", keyed=True)
+def cancel_plan(call: Call, booking: Name, body: Cancellation) -> PlanView:
+    """Refunds what the policy, or `keep`, does not leave to the hotel. Nothing is charged afterwards."""
+    asked = msgspec.structs.asdict(body) | {"reason": body.reason or ""}
+    return _change(call, booking, lambda plan, id_: services.cancel(plan, id_, asked_by=call.client.name, **asked))

@@ -1,0 +1,77 @@
+"""One attempt at a charge: starting it, and what its outcome means."""
+
+from datetime import datetime
+from uuid import UUID
+
+from core.ids import derived_id
+from payments import services as payments
+from payments.models import Payment
+from payments.providers.base import NEVER_RETRY
+from schedules import times
+from schedules.models import Charge
+from schedules.state import PlanState
+
+
+def payment_id(charge: Charge) -> UUID:
+    """Of its latest attempt. The provider's key derives from this, so it is the same whoever starts it."""
+    return derived_id(charge.subledger, charge.id, charge.attempts)
+
+
+def start(state: PlanState, charge: Charge) -> None:
+    plan = state.plan
+    charge.start()
+    if plan.card_refusal:
+        return fail(state, charge, plan.card_refusal)
+    charge.attempts += 1
+    payment = payments.authorize(
+        payment_id(charge),
+        plan.merchant,
+        charge.amount,
+        plan.currency,
+        plan.card,
+        product=Payment.Product.PLAN,
+        owner=charge.id,
+        reference=plan.booking,
+        automatic=True,
+        cardholder_present=plan.is_opening,
+    )
+    if payment.status == Payment.Status.BLOCKED:
+        fail(state, charge, payment.failure_code)
+
+
+def abandon(state: PlanState) -> None:
+    """Stops the attempt in progress where that is still possible. Call it after saving the plan."""
+    if state.running:
+        payments.abandon(Payment.load(payment_id(state.running)))
+
+
+def succeed(state: PlanState, charge: Charge, payment: Payment) -> None:
+    charge.succeed(payment.amount)
+    state.tell("charge_succeeded", charge, payment=payment.id)
+
+
+def fail(state: PlanState, charge: Charge, code: str, retry_not_before: datetime | None = None) -> None:
+    plan = state.plan
+    was_running = charge is state.running
+    charge.declines += 1
+    charge.failure_code = code
+    if code in NEVER_RETRY:
+        plan.card_refusal = code
+    if not plan.is_live and code == "cancelled":
+        charge.cancel()
+    elif not plan.is_live:
+        charge.fail(code)
+    elif was_running and any(change.card for change in state.pending_changes()):
+        charge.schedule(None)  # The guest has brought another card already.
+    elif plan.is_opening:
+        charge.fail(code)
+        plan.decline()
+        state.tell("declined", charge)
+    elif retry_not_before and (retry_at := times.retry_at(plan, charge, retry_not_before)):
+        charge.schedule(retry_at)
+        state.tell("charge_retrying", charge)
+    else:
+        charge.fail(code)
+        plan.deadline_at = plan.deadline_at or times.deadline(plan)
+        state.tell("charge_failed", charge, audience="hotel")
+        state.tell("card_needed", charge, audience="guest", reason="declined" if code in NEVER_RETRY else code)

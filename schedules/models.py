@@ -1,0 +1,219 @@
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from django.db import models
+from django.db.models import F, Q
+from django_fsm import GET_STATE, FSMField, transition
+
+from core.models import Subledger
+from core.records import Record, due_index
+from payments.models.merchants import ProviderName, merchant_link
+from payments.routing import Card
+
+
+class PlanStatus(models.TextChoices):
+    PROCESSING = "processing"  # The charge at booking has no outcome yet.
+    REQUIRES_ACTION = "requires_action"
+    ACTIVE = "active"
+    PAST_DUE = "past_due"
+    PAID = "paid"
+    DECLINED = "declined"
+    CANCELLED = "cancelled"
+
+
+OPENING = [PlanStatus.PROCESSING, PlanStatus.REQUIRES_ACTION]
+RUNNING = [PlanStatus.ACTIVE, PlanStatus.PAST_DUE, PlanStatus.PAID]
+LIVE = [*OPENING, *RUNNING]
+
+
+def booking_subledger(booking: str) -> Subledger:
+    return Subledger.named("booking", booking)
+
+
+class Plan(Record):
+    Status = PlanStatus
+
+    booking = models.TextField()
+    number = models.SmallIntegerField(help_text="Counts the booking's plans.")
+    merchant = merchant_link("plans")
+    currency = models.TextField()
+    check_in = models.DateField()
+    time_zone = models.TextField()
+    policy = models.JSONField(help_text="Pairs of days before check-in and the percent that is not owed.")
+    provider = models.TextField(choices=ProviderName)
+    token = models.TextField()
+    customer = models.TextField()
+    card_refusal = models.TextField(default="", help_text="A decline after which the card may not be tried again.")
+
+    status = FSMField(choices=PlanStatus, default=PlanStatus.PROCESSING)
+    version = models.IntegerField(default=0)
+    total = models.BigIntegerField()
+    paid = models.BigIntegerField(default=0)
+    refunded = models.BigIntegerField(default=0, help_text="Counts from the moment that a refund is owed.")
+    open = models.BigIntegerField()
+    waived = models.BigIntegerField(default=0)
+    disputed = models.BigIntegerField(default=0)
+    refund_owed = models.BigIntegerField(default=0, help_text="The part of `refunded` that is not on its way.")
+    deadline_at = models.DateTimeField(null=True, help_text="When it is cancelled for want of a card that pays.")
+    review_at = models.DateTimeField(null=True, help_text="Its next reminder or deadline.")
+
+    class Meta:
+        indexes = [
+            due_index("plan_review_due", "review_at"),
+            models.Index(name="plan_time", fields=["created_at"]),
+        ]
+        constraints = [
+            models.UniqueConstraint(name="plan_number", fields=["subledger", "number"]),
+            models.CheckConstraint(
+                name="plan_adds_up",
+                condition=Q(total=F("paid") - F("refunded") + F("open") + F("waived"), open__gte=0, waived__gte=0),
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.booking
+
+    @classmethod
+    def latest_for(cls, booking: str) -> "Plan | None":
+        return cls.within(booking_subledger(booking).id).filter(booking=booking).order_by("number").last()
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.time_zone)
+
+    @property
+    def card(self) -> Card:
+        return Card(self.token, self.customer or None, self.provider)  # type: ignore[arg-type]
+
+    @property
+    def is_live(self) -> bool:
+        return self.status in LIVE
+
+    @property
+    def is_opening(self) -> bool:
+        return self.status in OPENING
+
+    @transition(status, OPENING, GET_STATE(lambda _, status: status, OPENING))
+    def keep_opening(self, status: PlanStatus) -> None:
+        pass
+
+    @transition(status, LIVE, GET_STATE(lambda self: self._standing(), RUNNING))
+    def run(self) -> None:
+        pass
+
+    def _standing(self) -> PlanStatus:
+        return PlanStatus.PAST_DUE if self.deadline_at else PlanStatus.ACTIVE if self.open else PlanStatus.PAID
+
+    @transition(status, OPENING, PlanStatus.DECLINED)
+    def decline(self) -> None:
+        self.deadline_at = None
+
+    @transition(status, LIVE, PlanStatus.CANCELLED)
+    def cancel(self) -> None:
+        self.deadline_at = None
+
+
+class ChargeStatus(models.TextChoices):
+    SCHEDULED = "scheduled"
+    QUEUED = "queued"
+    IN_PROGRESS = "in_progress"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+C = ChargeStatus
+WAITING = [C.SCHEDULED, C.QUEUED]
+UNPAID = [*WAITING, C.FAILED]
+
+
+class Charge(Record):
+    """One part of a plan. Each attempt at it is a payment of its own."""
+
+    Status = ChargeStatus
+
+    plan = models.ForeignKey(Plan, models.PROTECT, related_name="charges", db_index=False)
+    position = models.SmallIntegerField()
+    percent = models.DecimalField(max_digits=24, decimal_places=20)
+    days_before_check_in = models.SmallIntegerField(null=True, help_text="Empty for a part that is due at booking.")
+    amount = models.BigIntegerField()
+    due_at = models.DateTimeField()
+    provider = models.TextField(choices=ProviderName)
+
+    status = FSMField(choices=ChargeStatus, default=C.SCHEDULED)
+    run_at = models.DateTimeField(null=True, help_text="Set only on the plan's next charge.")
+    retry_at = models.DateTimeField(null=True)
+    attempts = models.SmallIntegerField(default=0)
+    declines = models.SmallIntegerField(default=0, help_text="In a row, on the plan's present card.")
+    failure_code = models.TextField(default="")
+    defaulted = models.BooleanField(default=False, help_text="It has failed for good at least once.")
+    reminded = models.BooleanField(default=False)
+
+    class Meta:
+        indexes = [
+            models.Index(name="charge_due", fields=["provider", "run_at"], condition=Q(run_at__isnull=False)),
+            models.Index(name="charge_running", fields=["due_at"], condition=Q(status__in=["queued", "in_progress"])),
+            models.Index(name="charge_subledger", fields=["subledger"]),
+        ]
+
+    @property
+    def next_attempt_at(self) -> datetime | None:
+        return (self.retry_at or self.due_at) if self.status in WAITING else None
+
+    @transition(status, WAITING, C.QUEUED)
+    def queue(self) -> None:
+        """The scan does this in SQL, for many charges at once."""
+
+    @transition(status, WAITING, C.IN_PROGRESS)
+    def start(self) -> None:
+        self.run_at = self.retry_at = None
+
+    # A success can still arrive after a failure.
+    @transition(status, [C.IN_PROGRESS, *UNPAID, C.CANCELLED], C.SUCCEEDED)
+    def succeed(self, amount: int) -> None:
+        self.amount, self.failure_code, self.run_at, self.retry_at = amount, "", None, None
+
+    @transition(status, [C.IN_PROGRESS, *UNPAID], C.SCHEDULED)
+    def schedule(self, retry_at: datetime | None) -> None:
+        self.retry_at, self.run_at = retry_at, None
+
+    @transition(status, [C.IN_PROGRESS, C.SUCCEEDED], C.FAILED)
+    def fail(self, code: str) -> None:
+        self.failure_code, self.defaulted = code, True
+
+    @transition(status, [C.IN_PROGRESS, *UNPAID], C.CANCELLED)
+    def cancel(self) -> None:
+        self.run_at = self.retry_at = None
+
+
+class Change(Record):
+    """Something asked of a plan. It waits while a charge is in progress."""
+
+    class Status(models.TextChoices):
+        PENDING = "pending"
+        APPLIED = "applied"
+        DROPPED = "dropped"
+
+    plan = models.ForeignKey(Plan, models.PROTECT, related_name="changes", db_index=False)
+    version = models.IntegerField(help_text="The plan's version when it was asked for.")
+    status = FSMField(choices=Status, default=Status.PENDING)
+    asked_by = models.TextField()
+    reason = models.TextField(default="")
+    total = models.BigIntegerField(null=True)
+    check_in = models.DateField(null=True)
+    card = models.JSONField(null=True)
+    waive = models.BigIntegerField(null=True)
+    cancel = models.BooleanField(default=False)
+    keep = models.BigIntegerField(null=True)
+    before = models.JSONField(default=dict)
+
+    class Meta:
+        indexes = [models.Index(name="change_subledger", fields=["subledger"])]
+
+    @transition(status, Status.PENDING, Status.APPLIED)
+    def apply(self, plan: Plan) -> None:
+        self.before = {"total": plan.total, "check_in": plan.check_in.isoformat(), "provider": plan.provider}
+
+    @transition(status, Status.PENDING, Status.DROPPED)
+    def drop(self) -> None:
+        pass

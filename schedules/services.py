@@ -1,0 +1,138 @@
+"""What can be asked of a plan. The caller holds the booking's subledger."""
+
+from datetime import date, datetime, timedelta
+from typing import Any
+from uuid import UUID
+
+import msgspec
+
+from core import clock
+from core.refusals import Invalid, Refusal, Refused
+from payments import routing
+from payments.models import Merchant
+from payments.routing import Card
+from schedules import attempts, terms, upkeep
+from schedules.models import Change, Charge, Plan
+from schedules.state import PlanState
+from schedules.upkeep import editing
+
+
+def create(plan_id: UUID, offer: terms.Terms, merchant: Merchant) -> None:
+    state = terms.draft(plan_id, offer, merchant)
+    previous = Plan.latest_for(offer.booking)
+    if previous and previous.merchant_id != merchant.id:
+        raise Refused(Refusal.PLAN_EXISTS, "The booking has a plan with another merchant.")
+    if previous and (previous.is_live or previous.open):
+        raise Refused(Refusal.PLAN_EXISTS)
+    state.plan.number = previous.number + 1 if previous else 1
+    state.tell("created")
+    upkeep.finish(state)
+
+
+def _require_live(plan: Plan, version: int | None = None) -> None:
+    if not plan.is_live:
+        raise Refused(Refusal.PLAN_ENDED, f"The plan is {plan.status}.")
+    if version is not None and version != plan.version:
+        raise Refused(Refusal.STALE_VERSION, f"The plan is at version {plan.version}.")
+
+
+def _ask(plan: Plan, change_id: UUID, **asked: Any) -> None:
+    change = Change.objects.create(id=change_id, subledger=plan.subledger, plan=plan, version=plan.version, **asked)
+    with editing(plan) as state:
+        if change.cancel:
+            plan.cancel()
+        was_running = state.running
+        if was_running:
+            state.tell("change_pending", change=change.id)
+    if was_running and (change.cancel or change.card):
+        attempts.abandon(state)
+
+
+def change(
+    plan: Plan,
+    change_id: UUID,
+    *,
+    asked_by: str,
+    total: int | None = None,
+    check_in: date | None = None,
+    card: Card | None = None,
+    waive: int | None = None,
+    version: int | None = None,
+    reason: str = "",
+) -> None:
+    _require_live(plan, version)
+    provider = routing.route(card or plan.card, plan.merchant, plan.currency)
+    routing.check_unit(provider, total or plan.total, plan.currency, "total")
+    if check_in and check_in != plan.check_in:
+        terms.check_check_in(plan, check_in)
+    if waive and PlanState.load(plan).running:
+        raise Refused(Refusal.PAYMENT_PROCESSING)
+    if waive and waive > plan.total - plan.waived:
+        raise Invalid("waive", "It is more than the guest owes in all")
+    stored_card = card and msgspec.to_builtins(card) | {"provider": provider.name}
+    _ask(
+        plan,
+        change_id,
+        asked_by=asked_by,
+        reason=reason,
+        total=total,
+        check_in=check_in,
+        card=stored_card,
+        waive=waive,
+    )
+
+
+def cancel(
+    plan: Plan,
+    change_id: UUID,
+    *,
+    asked_by: str,
+    reason: str = "",
+    keep: int | None = None,
+    version: int | None = None,
+) -> None:
+    """Future charges end at once. The refund waits for the outcome of a charge that is in progress."""
+    _require_live(plan, version)
+    _ask(plan, change_id, asked_by=asked_by, reason=reason, keep=keep, cancel=True)
+
+
+def _idle_unpaid(state: PlanState, charge_id: UUID) -> Charge:
+    _require_live(state.plan)
+    if state.running:
+        raise Refused(Refusal.PAYMENT_PROCESSING)
+    if state.charge(charge_id) not in state.unpaid:
+        raise Refused(Refusal.ALREADY_RESOLVED, f"The charge is {state.charge(charge_id).status}.")
+    return state.charge(charge_id)
+
+
+def retry_charge(plan: Plan, charge_id: UUID) -> None:
+    with editing(plan) as state:
+        charge = _idle_unpaid(state, charge_id)
+        if plan.card_refusal:
+            raise Refused(Refusal.BLOCKED, "The card networks forbid another try on this card.")
+        if not charge.declines:
+            raise Refused(Refusal.BLOCKED, "The charge has not been declined. Move it to charge it early.")
+        charge.schedule(None)
+
+
+def move_charge(plan: Plan, charge_id: UUID, due_at: datetime) -> None:
+    with editing(plan) as state:
+        charge = _idle_unpaid(state, charge_id)
+        if due_at.astimezone(plan.zone).date() > plan.check_in:
+            raise Invalid("due_at", "It is after check-in")
+        charge.schedule(None)
+        charge.due_at, charge.reminded, charge.defaulted = max(due_at, clock.now()), False, False
+
+
+def extend_deadline(plan: Plan, by: timedelta) -> None:
+    with editing(plan) as state:
+        if not plan.deadline_at:
+            raise Refused(Refusal.ALREADY_RESOLVED, "The plan has no deadline.")
+        plan.deadline_at += by
+        state.tell("deadline_extended")
+
+
+def resend_refunds(plan: Plan) -> None:
+    with editing(plan) as state:
+        if not upkeep.failed_refunds(plan, state.payments()).update(attention=""):
+            raise Refused(Refusal.NOTHING_TO_REFUND, "No refund of this plan has failed.")

@@ -1,0 +1,102 @@
+"""A plan with its charges in memory, and the events that it will tell of when it is saved."""
+
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from typing import Any
+from uuid import UUID
+
+import msgspec
+
+from core.fields import fill
+from core.outbox import emit
+from payments.models import Payment
+from schedules.models import UNPAID, Change, Charge, Plan
+
+
+class PlanFacts(msgspec.Struct):
+    id: UUID
+    version: int
+    booking: str
+    merchant_id: str = msgspec.field(name="merchant")
+    status: str
+    currency: str
+    total: int
+    paid: int
+    refunded: int
+    open: int
+    waived: int
+    disputed: int
+    refund_owed: int
+    check_in: date
+    time_zone: str
+    deadline_at: datetime | None
+
+
+class ChargeFacts(msgspec.Struct):
+    id: UUID
+    amount: int
+    due_at: datetime
+    status: str
+    failure_code: str
+    next_attempt_at: datetime | None
+
+
+def _columns(charge: Charge) -> list[Any]:
+    return [getattr(charge, column.attname) for column in Charge._meta.concrete_fields]
+
+
+@dataclass
+class PlanState:
+    plan: Plan
+    charges: list[Charge]
+    news: list[tuple[str, Charge | None, dict[str, Any]]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._facts_before = self._facts()
+        self._stored = {charge.id: _columns(charge) for charge in self.charges if not charge._state.adding}
+
+    @classmethod
+    def load(cls, plan: Plan) -> "PlanState":
+        return cls(plan, list(Charge.within(plan.subledger).filter(plan=plan).order_by("position")))
+
+    @property
+    def running(self) -> Charge | None:
+        return next((charge for charge in self.charges if charge.status == Charge.Status.IN_PROGRESS), None)
+
+    @property
+    def unpaid(self) -> list[Charge]:
+        return sorted((charge for charge in self.charges if charge.status in UNPAID), key=lambda charge: charge.due_at)
+
+    def charge(self, charge_id: UUID | None) -> Charge:
+        return next(charge for charge in self.charges if charge.id == charge_id)
+
+    def payments(self) -> list[Payment]:
+        """Every attempt at every charge, oldest first."""
+        tried = [charge.id for charge in self.charges if charge.attempts]
+        return list(Payment.within(self.plan.subledger).filter(owner__in=tried).order_by("created_at"))
+
+    def pending_changes(self) -> list[Change]:
+        changes = Change.within(self.plan.subledger).filter(plan=self.plan, status=Change.Status.PENDING)
+        return list(changes.order_by("version"))
+
+    def tell(self, event_type: str, charge: Charge | None = None, **data: Any) -> None:
+        self.news.append((f"plan.{event_type}", charge, data))
+
+    def _facts(self) -> tuple[PlanFacts, list[ChargeFacts]]:
+        return fill(PlanFacts, self.plan), [fill(ChargeFacts, charge) for charge in self.charges]
+
+    def save(self) -> None:
+        plan = self.plan
+        if not self.news and self._facts() != self._facts_before:
+            self.tell("updated")
+        # A reminder changes nothing, so it makes no client's version stale.
+        plan.version += any(event_type != "plan.charge_upcoming" for event_type, _, _ in self.news)
+        plan.save(force_insert=plan._state.adding)
+        Charge.objects.bulk_create([charge for charge in self.charges if charge.id not in self._stored])
+        for changed in self.charges:
+            if changed.id in self._stored and self._stored[changed.id] != _columns(changed):
+                changed.save()
+        facts = msgspec.to_builtins(fill(PlanFacts, plan))
+        for event_type, charge, data in self.news:
+            about = {"charge": fill(ChargeFacts, charge)} if charge else {}
+            emit(plan.subledger, event_type, facts | about | data, merchant=plan.merchant_id)

@@ -1,0 +1,83 @@
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from celery import shared_task
+from django.conf import settings
+from django.db.models import Min, QuerySet
+
+from core import clock
+from core.ids import derived_id
+from core.jobs import claim_due, each, earliest, handle_due, job, wake, wake_together
+from core.locks import locked
+from payments.models import Operation, ProviderPause
+from payments.runner import BACKGROUND_SHARE
+from schedules import services, times
+from schedules.models import Charge, Plan
+from schedules.upkeep import editing
+
+SCAN_EVERY = timedelta(minutes=1)
+QUEUE_LEASE = timedelta(minutes=2)  # After this, the scan takes a queued charge's message to be lost.
+OUTAGE = timedelta(minutes=15)
+
+
+def _lined_up() -> dict[str, QuerySet[Charge]]:
+    paused = set(ProviderPause.objects.values_list("provider", flat=True))
+    return {name: Charge.objects.filter(provider=name) for name in settings.PROVIDERS if name not in paused}
+
+
+def _next_charge() -> datetime | None:
+    earliest_times = (charges.aggregate(at=Min("run_at"))["at"] for charges in _lined_up().values())
+    return min(filter(None, earliest_times), default=None)
+
+
+def _room(provider: str) -> int:
+    """What the provider's rate cap lets through before the next scan, less what is waiting already."""
+    capacity = int(settings.PROVIDER_CALLS_PER_SECOND[provider] * BACKGROUND_SHARE * SCAN_EVERY.total_seconds())
+    waiting = Operation.objects.filter(run_at__isnull=False, provider=provider, status=Operation.Status.QUEUED)
+    return capacity - waiting[:capacity].count()
+
+
+@job(every=SCAN_EVERY, next_due=_next_charge)
+def scan_charges() -> int:
+    """Queues the charges that are due, oldest first, and again those whose message was lost."""
+    count = 0
+    for provider, charges in _lined_up().items():
+        ids = claim_due(charges, "run_at", lease=QUEUE_LEASE, limit=_room(provider), status=Charge.Status.QUEUED)
+        wake(collect_charges, ids)
+        count += len(ids)
+    return count
+
+
+@shared_task(name="collect_charges")
+def collect_charges(charge_ids: list[str]) -> None:
+    with wake_together():
+        each(charge_ids, _collect)
+
+
+def _collect(charge_id: str) -> None:
+    with locked(Charge, charge_id) as charge:
+        if charge.status == Charge.Status.QUEUED:
+            with editing(Plan.load(charge.plan_id)):
+                pass  # Upkeep starts the plan's next charge if it is due.
+
+
+@job(every=SCAN_EVERY, next_due=earliest(Plan, "review_at"))
+def review_plans() -> int:
+    """Sends reminders, and cancels the plans whose deadline for a new card has passed."""
+    return handle_due(Plan.objects.all(), "review_at", _review)
+
+
+def _review(plan_id: UUID) -> None:
+    with locked(Plan, plan_id) as plan:
+        now = clock.now()
+        with editing(plan) as state:
+            upcoming = next(iter(state.unpaid), None)
+            if plan.deadline_at and now - plan.deadline_at > OUTAGE:
+                # We were down, so the guest may not have been able to bring a card. They get that time back.
+                plan.deadline_at = now + min(now - plan.deadline_at, timedelta(days=1))
+                state.tell("deadline_extended")
+            elif upcoming and not upcoming.reminded and now < upcoming.due_at <= now + times.REMINDER_LEAD:
+                upcoming.reminded = True
+                state.tell("charge_upcoming", upcoming, audience="guest")
+        if plan.deadline_at and plan.deadline_at <= now and not state.running:
+            services.cancel(plan, derived_id(plan.subledger, plan.id, "deadline"), asked_by="deadline", reason="unpaid")

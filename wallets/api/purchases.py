@@ -1,0 +1,132 @@
+from datetime import datetime
+from typing import Annotated, Any
+from uuid import UUID
+
+import msgspec
+
+from core.api.paging import Page, PageQuery, newest_first
+from core.api.routing import Call, Routes, found
+from core.fields import Amount, AmountOrZero, Body, Currency, Name, Text, check_currency, fill
+from core.locks import one_snapshot
+from core.models import Scope, Subledger
+from core.refusals import Refusal, Refused
+from payments.api.merchants import merchant_for
+from payments.models import Payment
+from payments.routing import Card
+from wallets import purchases
+from wallets.models import Pack, Purchase, Wallet, player_subledger
+
+route = Routes(Scope.WALLETS)
+
+
+class NewPack(Body):
+    id: Name
+    merchant: Name
+    credits: Amount
+    prices: Annotated[dict[Currency, Amount], msgspec.Meta(min_length=1)]
+    bonus_credits: AmountOrZero = 0
+
+
+class PackView(msgspec.Struct):
+    id: str
+    merchant_id: str = msgspec.field(name="merchant")
+    credits: int
+    bonus_credits: int
+    prices: dict[str, int]
+    on_sale: bool
+
+
+class NewPurchase(Body):
+    pack: Name
+    currency: Currency
+    card: Card
+
+
+class NewCardRefund(Body):
+    reason: Text
+    expected_amount: Amount | None = None
+
+
+class PurchaseView(msgspec.Struct):
+    id: UUID
+    player: str
+    pack: str
+    status: str
+    processing: Annotated[bool, msgspec.Meta(description="The provider's answer is not known yet.")]
+    amount: int
+    currency: str
+    credits: int
+    bonus_credits: int
+    payment_id: UUID = msgspec.field(name="payment")
+    payment_status: str
+    failure_code: str
+    action: dict[str, Any] | None
+    refunded: int
+    refund_offer: purchases.Offer
+    created_at: datetime
+
+
+@one_snapshot()
+def _show(purchase_id: UUID) -> PurchaseView:
+    purchase = Purchase.load(purchase_id)
+    payment = Payment.load(purchase.payment_id)
+    return fill(
+        PurchaseView,
+        purchase,
+        **{name: getattr(payment, name) for name in ("processing", "failure_code", "action", "refunded")},
+        player=payment.reference,
+        payment_status=payment.status,
+        refund_offer=purchases.offer(purchase, payment),
+    )
+
+
+@route("POST", "packs", 201)
+def create_pack(call: Call, body: NewPack) -> PackView:
+    """Safe to repeat: the same details again give the same pack."""
+    for currency in body.prices:
+        check_currency(currency, "prices")
+    details = msgspec.structs.asdict(body) | {"merchant": merchant_for(call, body.merchant)}
+
+    def act(_: object) -> None:
+        pack, _ = Pack.objects.get_or_create(pk=body.id, defaults=details)
+        if any(getattr(pack, name) != value for name, value in details.items()):
+            raise Refused(Refusal.ALREADY_EXISTS)
+
+    return call.once_if_keyed(Subledger.named("pack", body.id), act, lambda _: get_pack(call, body.id))
+
+
+@route("GET", "packs/<pack>")
+def get_pack(call: Call, pack: Name) -> PackView:
+    return fill(PackView, found(Pack.objects.filter(pk=pack).first()))
+
+
+@route("POST", "wallets/<player>/purchases", 201, keyed=True)
+def buy_pack(call: Call, player: Name, body: NewPurchase) -> PurchaseView:
+    """Charges the card and credits the wallet. It stays `started` while the outcome is unknown."""
+    return call.once(
+        player_subledger(player),
+        lambda purchase_id: purchases.buy(player, purchase_id, body.pack, body.currency, body.card),
+        _show,
+        wait=True,
+    )
+
+
+@route("GET", "wallets/<player>/purchases")
+def list_purchases(call: Call, player: Name, query: PageQuery) -> Page[PurchaseView]:
+    return newest_first(call, query, Purchase.within(found(Wallet.of(player)).subledger), lambda row: _show(row.id))
+
+
+@route("GET", "wallets/<player>/purchases/<purchase>")
+def get_purchase(call: Call, player: Name, purchase: Name) -> PurchaseView:
+    return _show(found(found(Wallet.of(player)).own(Purchase, purchase)).id)
+
+
+@route("POST", "wallets/<player>/purchases/<purchase>/refund", keyed=True)
+def refund_purchase(call: Call, player: Name, purchase: Name, body: NewCardRefund) -> PurchaseView:
+    """Refunds the paid credits that the player still has to the card, and takes back the unspent bonus."""
+
+    def act(refund_id: UUID) -> None:
+        wallet = found(Wallet.of(player))
+        purchases.refund(wallet, found(wallet.own(Purchase, purchase)), refund_id, body.reason, body.expected_amount)
+
+    return call.once(player_subledger(player), act, lambda _: _show(UUID(purchase)), wait=True)

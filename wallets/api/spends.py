@@ -1,0 +1,122 @@
+from typing import Annotated, Any, Literal
+
+import msgspec
+from django.conf import settings
+
+from core import limits
+from core.api.openapi import one_of
+from core.api.routing import Call, Routes, found
+from core.fields import Amount, Body, Name, Text, fill
+from core.models import Scope
+from core.refusals import Refusal, Refused
+from wallets import spends
+from wallets.models import ItemPrice, Spend, Wallet, player_subledger
+from wallets.spends import Order, SpendView
+
+route = Routes(Scope.WALLETS)
+
+
+class NewSpend(Body):
+    item: Name
+    expected_price: Amount
+
+
+class Batch(Body):
+    spends: Annotated[list[Order], msgspec.Meta(max_length=1000)]
+
+
+class DeliveryReport(Body):
+    result: Literal["delivered", "failed", "consumed"]
+
+
+class ItemRefund(Body):
+    reason: Text
+
+
+class NewPrice(Body):
+    price: Annotated[Amount | None, msgspec.Meta(description="Null lets the item cost what a spend says.")]
+
+
+class PriceView(msgspec.Struct):
+    item: str
+    price: int | None
+
+
+class RefusedSpend(msgspec.Struct):
+    code: str
+    detail: str
+
+
+class BatchResults(msgspec.Struct):
+    results: list[Annotated[Any, one_of(SpendView, RefusedSpend)]]
+
+
+def _waits(players: list[str]) -> list[float]:
+    buckets = [f"player:{player}" for player in players]
+    return limits.take(buckets, per_second=settings.PLAYER_SPENDS_PER_SECOND, burst=settings.PLAYER_SPEND_BURST)
+
+
+@route("POST", "wallets/<player>/spends", 201, keyed=True)
+def spend_credits(call: Call, player: Name, body: NewSpend) -> SpendView:
+    """Takes free credits first, soonest expiry first, and then paid ones, oldest first."""
+    order = Order(player, body.item, body.expected_price, call.key_text)
+    if wait := _waits([player])[0]:
+        raise limits.too_fast(wait)
+    [(outcome, call.replayed)] = spends.spend(call.client.pk, [order])
+    if isinstance(outcome, Refusal):
+        raise Refused(outcome)
+    return outcome
+
+
+@route("POST", "spends/batch")
+def spend_in_batch(call: Call, body: Batch) -> BatchResults:
+    """Each spend is judged on its own. The batch counts once against each of its players' rate limits."""
+    players = list({order.player for order in body.spends})
+    too_fast = {player for player, wait in zip(players, _waits(players), strict=True) if wait}
+    answers = iter(spends.spend(call.client.pk, [order for order in body.spends if order.player not in too_fast]))
+    outcomes = (Refusal.RATE_LIMITED if order.player in too_fast else next(answers).outcome for order in body.spends)
+    return BatchResults(
+        [RefusedSpend(outcome.code, outcome.title) if isinstance(outcome, Refusal) else outcome for outcome in outcomes]
+    )
+
+
+def _find(player: str, spend: str) -> tuple[Wallet, Spend]:
+    wallet = found(Wallet.of(player))
+    return wallet, found(wallet.own(Spend, spend))
+
+
+@route("GET", "wallets/<player>/spends/<spend>")
+def get_spend(call: Call, player: Name, spend: Name) -> SpendView:
+    """`balance` is the wallet's just after the spend."""
+    return fill(SpendView, _find(player, spend)[1], player=player)
+
+
+@route("POST", "wallets/<player>/spends/<spend>/delivery")
+def report_delivery(call: Call, player: Name, spend: Name, body: DeliveryReport) -> SpendView:
+    """From the inventory service. `failed` returns the credits, and so needs an `Idempotency-Key`."""
+    once = call.once if body.result == "failed" else call.once_if_keyed
+    return once(
+        player_subledger(player),
+        lambda _: spends.report_delivery(*_find(player, spend), body.result),
+        lambda _: get_spend(call, player, spend),
+    )
+
+
+@route("POST", "wallets/<player>/spends/<spend>/refund", keyed=True)
+def refund_spend(call: Call, player: Name, spend: Name, body: ItemRefund) -> SpendView:
+    """Returns the credits to the lots that they came from. A consumed item is refused."""
+    return call.once(
+        player_subledger(player),
+        lambda _: spends.refund(*_find(player, spend), body.reason),
+        lambda _: get_spend(call, player, spend),
+    )
+
+
+@route("PUT", "items/<item>")
+def set_item_price(call: Call, item: Name, body: NewPrice) -> PriceView:
+    """From the catalogue service. A spend that expects another price is refused."""
+    if body.price is None:
+        ItemPrice.objects.filter(pk=item).delete()
+    else:
+        ItemPrice.objects.update_or_create(pk=item, defaults={"price": body.price})
+    return PriceView(item, body.price)

@@ -1,0 +1,132 @@
+"""Credits going into and out of lots, each with its posting. The caller holds the player's subledger."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from uuid import UUID
+
+from django.db.models import F, QuerySet
+
+from core import clock
+from core.money import CREDITS
+from core.outbox import emit
+from ledger.chart import Account, Code
+from ledger.services import Move, post
+from wallets.models import Lot, Wallet
+
+Amounts = Sequence[Sequence[int]]  # Pairs of a lot's ID and a number of credits.
+
+
+def add(
+    kind: str,
+    wallet: Wallet,
+    origin: UUID,
+    *,
+    paid: int = 0,
+    free: int = 0,
+    reason: str = "",
+    expires_at: datetime | None = None,
+) -> None:
+    moves = []
+    for is_paid, credits, source in ((True, paid, Code.SOLD), (False, free, Code.GRANTED)):
+        if credits:
+            lot = Lot.objects.create(
+                subledger=wallet.subledger,
+                origin=origin,
+                paid=is_paid,
+                credits=credits,
+                remaining=credits,
+                reason=reason,
+                expires_at=expires_at,
+            )
+            moves.append(Move(wallet.account(source), lot.account, credits))
+    post(kind, origin, CREDITS, *moves)
+    tidy(wallet)
+
+
+def _change(subledger: int, amounts: Amounts, sign: int) -> list[tuple[Account, int]]:
+    lots = Lot.within(subledger)
+    for lot_id, credits in amounts:
+        lots.filter(pk=lot_id).update(remaining=F("remaining") + sign * credits)
+    by_id = lots.in_bulk([lot_id for lot_id, _ in amounts])
+    return [(by_id[lot_id].account, credits) for lot_id, credits in amounts]
+
+
+def take_out(kind: str, cause: UUID, target: Account, amounts: Amounts) -> None:
+    post(
+        kind,
+        cause,
+        CREDITS,
+        *(Move(lot, target, credits) for lot, credits in _change(target.subledger, amounts, -1)),
+    )
+
+
+def put_back(kind: str, cause: UUID, source: Account, amounts: Amounts) -> None:
+    """Follow it with `tidy`, since a lot may have lapsed or the wallet be in debt."""
+    post(
+        kind,
+        cause,
+        CREDITS,
+        *(Move(source, lot, credits) for lot, credits in _change(source.subledger, amounts, 1)),
+    )
+
+
+def lapsed() -> QuerySet[Lot]:
+    return Lot.objects.filter(has_credits=True, paid=False, expires_at__lte=clock.now())
+
+
+def tidy(wallet: Wallet) -> None:
+    """Books the lots that have lapsed, and then repays debt from whatever the wallet holds."""
+    for lot in lapsed().filter(subledger=wallet.subledger):
+        take_out("expiry", lot.origin, wallet.account(Code.EXPIRED), [(lot.id, lot.remaining)])
+        emit(
+            wallet.subledger,
+            "credits.expired",
+            {"id": lot.origin, "player": wallet.player, "credits": lot.remaining},
+        )
+    debtors = list(Lot.within(wallet.subledger).filter(debt__gt=0).order_by("id"))
+    full = Lot.within(wallet.subledger).filter(has_credits=True)
+    for debtor in debtors:
+        _repay(wallet, debtor, full.filter(pk=debtor.pk))
+    for debtor in debtors:
+        # Paid credits cover paid ones first, so that no free credit is used up while a refundable one stays.
+        _repay(wallet, debtor, full.order_by("-paid" if debtor.paid else "paid", "expires_at", "id"))
+
+
+def _repay(wallet: Wallet, debtor: Lot, sources: QuerySet[Lot]) -> None:
+    taken = []
+    for source in sources if debtor.debt else []:
+        if credits := min(source.remaining, debtor.debt):
+            debtor.debt -= credits
+            taken.append([source.id, credits])
+    if taken:
+        take_out("debt_repaid", debtor.origin, wallet.account(Code.OWED), taken)
+        debtor.covered_by += taken
+        debtor.save(update_fields=["debt", "covered_by"])
+
+
+def set_claim(wallet: Wallet, lot: Lot, claim: int) -> int:
+    """Makes `claim` the number of the lot's credits that are taken back. Returns the change. Follow with `tidy`."""
+    owed, taken_back = wallet.account(Code.OWED), wallet.account(Code.TAKEN_BACK)
+    change = claim - lot.debt - sum(credits for _, credits in lot.covered_by)
+    if change >= 0:
+        post("chargeback", lot.origin, CREDITS, Move(owed, taken_back, change))
+        lot.debt += change
+    else:
+        forgiven = min(lot.debt, -change)
+        post("chargeback_reversed", lot.origin, CREDITS, Move(taken_back, owed, forgiven))
+        lot.debt -= forgiven
+        put_back("chargeback_reversed", lot.origin, taken_back, _uncover(lot, -change - forgiven))
+    lot.save(update_fields=["debt", "covered_by"])
+    return change
+
+
+def _uncover(lot: Lot, credits: int) -> Amounts:
+    """Undoes the latest repayments, so that each credit returns to the lot that it was taken from."""
+    returned = []
+    while credits:
+        source_id, covered = lot.covered_by.pop()
+        returned.append((source_id, min(covered, credits)))
+        if covered > credits:
+            lot.covered_by.append([source_id, covered - credits])
+        credits -= min(covered, credits)
+    return returned

@@ -1,0 +1,8 @@
+from django.db import migrations
+
+from core.sql_files import install
+
+
+class Migration(migrations.Migration):
+    dependencies = [("wallets", "0001_initial"), ("core", "0002_functions"), ("ledger", "0002_functions")]
+    operations = [install(__file__, "spend.sql")]

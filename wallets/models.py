@@ -1,0 +1,246 @@
+from typing import TypeVar
+from uuid import UUID
+
+from django.contrib.postgres.fields import ArrayField
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+from django.db.models import F, Q
+from django_fsm import GET_STATE, FSMField, transition
+
+from core import clock, fields
+from core.ids import derived_id
+from core.models import Subledger
+from core.money import MAX_AMOUNT
+from core.records import InSubledger, Record, due_index
+from core.refusals import Invalid
+from ledger.chart import Account, Code
+from payments.models.merchants import merchant_link
+
+R = TypeVar("R", bound=Record)
+
+
+def player_subledger(player: str) -> Subledger:
+    return Subledger.named("player", player)
+
+
+def lot_amounts() -> ArrayField:
+    """Pairs of a lot's ID and a number of credits."""
+    return ArrayField(ArrayField(models.BigIntegerField(), size=2), default=list)
+
+
+class Pack(models.Model):
+    id = models.CharField(primary_key=True, max_length=128)
+    merchant = merchant_link()
+    credits = models.PositiveBigIntegerField(validators=[MinValueValidator(1), MaxValueValidator(MAX_AMOUNT)])
+    bonus_credits = models.PositiveBigIntegerField(default=0, validators=[MaxValueValidator(MAX_AMOUNT)])
+    prices = models.JSONField(help_text='Minor units by currency, such as {"EUR": 499}.')
+    on_sale = models.BooleanField(default=True)
+
+    def __str__(self) -> str:
+        return self.id
+
+    def clean(self) -> None:
+        try:
+            self.prices = fields.convert(self.prices, dict[str, fields.Amount], "prices")
+            for currency in self.prices:
+                fields.check_currency(currency, "prices")
+        except Invalid as invalid:
+            raise ValidationError({"prices": str(invalid)}) from None
+
+
+class ItemPrice(models.Model):
+    """Pushed by the catalogue service. An item with no row here costs what the spend says."""
+
+    item = models.CharField(primary_key=True, max_length=128)
+    price = models.PositiveBigIntegerField()
+
+    def __str__(self) -> str:
+        return self.item
+
+
+class Wallet(Record):
+    player = models.TextField()
+    frozen = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="one_wallet", fields=["subledger"])]
+        indexes = [models.Index(name="wallet_time", fields=["created_at"])]
+
+    def __str__(self) -> str:
+        return self.player
+
+    @classmethod
+    def of(cls, player: str) -> "Wallet | None":
+        return cls.within(player_subledger(player).id).filter(player=player).first()
+
+    @classmethod
+    def open(cls, player: str) -> "Wallet":
+        subledger = player_subledger(player).id
+        return cls.of(player) or cls.objects.create(
+            id=derived_id(subledger, "wallet"), subledger=subledger, player=player
+        )
+
+    def account(self, code: Code) -> Account:
+        return Account(self.subledger, code)
+
+    def own(self, model: type[R], record_id: str) -> R | None:
+        record = model.find(record_id)
+        return record if record and record.subledger == self.subledger else None
+
+
+class PurchaseStatus(models.TextChoices):
+    STARTED = "started"
+    CHARGED = "charged"
+    CREDITED = "credited"
+    REFUND_PENDING = "refund_pending"
+    REFUNDED = "refunded"
+    CHARGED_BACK = "charged_back"
+    FAILED = "failed"
+
+
+P = PurchaseStatus
+AFTER_CREDIT = [P.CREDITED, P.REFUND_PENDING, P.REFUNDED, P.CHARGED_BACK]
+
+
+class Purchase(Record):
+    """Keeps the pack as it was sold."""
+
+    Status = PurchaseStatus
+
+    pack = models.TextField()
+    amount = models.BigIntegerField()
+    currency = models.TextField()
+    credits = models.BigIntegerField()
+    bonus_credits = models.BigIntegerField()
+    status = FSMField(choices=PurchaseStatus, default=P.STARTED)
+
+    class Meta:
+        indexes = [models.Index(name="purchase_history", fields=["subledger", "created_at"])]
+
+    @property
+    def payment_id(self) -> UUID:
+        return derived_id(self.subledger, self.id, "payment")
+
+    # A success can still arrive after a failure.
+    @transition(status, [P.STARTED, P.FAILED], P.CHARGED)
+    def charge(self) -> None:
+        pass
+
+    @transition(status, P.CHARGED, P.CREDITED)
+    def credit(self) -> None:
+        pass
+
+    @transition(status, P.STARTED, P.FAILED)
+    def fail(self) -> None:
+        pass
+
+    @transition(status, AFTER_CREDIT, GET_STATE(lambda _, status: status, AFTER_CREDIT))
+    def follow_money(self, status: PurchaseStatus) -> None:
+        pass
+
+
+class Lot(InSubledger):
+    """Credits that came in together, and are all paid or all free."""
+
+    created_at = models.DateTimeField(default=clock.now)
+    origin = models.UUIDField(help_text="The purchase or the grant.")
+    paid = models.BooleanField()
+    reason = models.TextField(default="")
+    credits = models.BigIntegerField()
+    remaining = models.BigIntegerField()
+    expires_at = models.DateTimeField(null=True)
+    # Indexed in place of `remaining`, so that most spends update the row without touching an index.
+    has_credits = models.GeneratedField(
+        expression=Q(remaining__gt=0), output_field=models.BooleanField(), db_persist=True
+    )
+    refunded = models.BigIntegerField(default=0, help_text="Set aside for a card refund, or gone with one.")
+    debt = models.BigIntegerField(default=0, help_text="Charged back, and not yet covered.")
+    covered_by = lot_amounts()
+
+    class Meta:
+        indexes = [
+            models.Index(
+                name="lot_spend_order",
+                fields=["subledger", "paid", "expires_at", "id"],
+                condition=Q(has_credits=True),
+            ),
+            models.Index(
+                name="lot_expiry_due",
+                fields=["expires_at"],
+                condition=Q(has_credits=True, expires_at__isnull=False),
+            ),
+            models.Index(name="lot_in_debt", fields=["subledger"], condition=Q(debt__gt=0)),
+        ]
+        constraints = [
+            models.CheckConstraint(
+                name="lot_within_bounds",
+                condition=Q(remaining__gte=0, remaining__lte=F("credits") - F("refunded"), debt__gte=0),
+            ),
+            models.UniqueConstraint(name="credited_once", fields=["subledger", "origin", "paid"]),
+        ]
+
+    @property
+    def account(self) -> Account:
+        return Account(self.subledger, Code.PAID if self.paid else Code.FREE)
+
+
+class SpendStatus(models.TextChoices):
+    PENDING = "pending"
+    DELIVERED = "delivered"
+    CONSUMED = "consumed"
+    REFUNDED = "refunded"
+
+
+class Spend(Record):
+    """Written by `wallet_spend`, in SQL."""
+
+    Status = SpendStatus
+
+    price = models.BigIntegerField()
+    balance = models.BigIntegerField(help_text="The wallet's, just after.")
+    remind_at = models.DateTimeField(null=True, help_text="When its event goes out again for want of a delivery.")
+    status = FSMField(choices=SpendStatus, default=SpendStatus.PENDING)
+    item = models.TextField()
+    lots = lot_amounts()
+
+    class Meta:
+        indexes = [due_index("spend_undelivered", "remind_at")]
+
+    @transition(status, SpendStatus.PENDING, SpendStatus.DELIVERED)
+    def deliver(self) -> None:
+        self.remind_at = None
+
+    @transition(status, [SpendStatus.PENDING, SpendStatus.DELIVERED], SpendStatus.CONSUMED)
+    def consume(self) -> None:
+        self.remind_at = None
+
+    @transition(status, "+", SpendStatus.REFUNDED)
+    def refund(self) -> None:
+        self.remind_at = None
+
+
+class CardRefund(Record):
+    """The credits behind a refund to the card. It shares its ID with the provider operation."""
+
+    class Status(models.TextChoices):
+        PARKED = "parked"
+        REFUNDED = "refunded"
+        FAILED = "failed"
+
+    purchase = models.ForeignKey(Purchase, models.PROTECT, related_name="refunds")
+    amount = models.BigIntegerField()
+    lots = lot_amounts()
+    status = FSMField(choices=Status, default=Status.PARKED)
+
+    @property
+    def credits(self) -> int:
+        return sum(credits for _, credits in self.lots)
+
+    @transition(status, Status.PARKED, Status.REFUNDED)
+    def confirm(self) -> None:
+        pass
+
+    @transition(status, [Status.PARKED, Status.REFUNDED], Status.FAILED)
+    def fail(self) -> None:
+        pass

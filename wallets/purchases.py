@@ -1,0 +1,173 @@
+"""Buying credits, and the money going back. The caller holds the player's subledger."""
+
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.db.models import F, QuerySet
+
+from core.money import CREDITS, display
+from core.outbox import emit
+from core.refusals import Invalid, Refusal, Refused
+from ledger.chart import Code
+from ledger.services import Move, post
+from payments import routing
+from payments import services as payments
+from payments.models import Operation, Payment
+from payments.models.payments import UNANSWERED
+from payments.routing import Card
+from wallets import lots
+from wallets.models import AFTER_CREDIT, CardRefund, Lot, Pack, Purchase, Wallet
+
+Status = Purchase.Status
+
+
+def buy(player: str, purchase_id: UUID, pack_id: str, currency: str, card: Card) -> None:
+    pack = Pack.objects.select_related("merchant").filter(pk=pack_id, on_sale=True).first()
+    if not pack:
+        raise Invalid("pack", "No such pack is on sale")
+    if currency not in pack.prices:
+        raise Invalid("currency", f"The pack is sold in {', '.join(sorted(pack.prices))}")
+    routing.check_chargeable(routing.route(card, pack.merchant, currency), pack.prices[currency], currency, "pack")
+    wallet = Wallet.open(player)
+    if wallet.frozen:
+        raise Refused(Refusal.WALLET_BLOCKED, "The wallet is frozen.")
+    purchase = Purchase.objects.create(
+        id=purchase_id,
+        subledger=wallet.subledger,
+        pack=pack.id,
+        amount=pack.prices[currency],
+        currency=currency,
+        credits=pack.credits,
+        bonus_credits=pack.bonus_credits,
+    )
+    payment = payments.authorize(
+        purchase.payment_id,
+        pack.merchant,
+        purchase.amount,
+        currency,
+        card,
+        product=Payment.Product.WALLET,
+        owner=purchase.id,
+        reference=player,
+        automatic=True,
+        cardholder_present=True,
+    )
+    if payment.status == Payment.Status.BLOCKED:
+        follow(wallet, purchase, payment)
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What a refund to the card would do."""
+
+    amount: int
+    credits: int
+    bonus_credits: int
+
+
+def _lots(purchase: Purchase) -> QuerySet[Lot]:
+    return Lot.within(purchase.subledger).filter(origin=purchase.id).order_by("-paid")
+
+
+def _refunds(purchase: Purchase) -> QuerySet[CardRefund]:
+    return CardRefund.within(purchase.subledger).filter(purchase=purchase).exclude(status=CardRefund.Status.FAILED)
+
+
+def offer(purchase: Purchase, payment: Payment) -> Offer:
+    """The paid credits that the player still has, at the price that they were sold for, rounded down."""
+    if purchase.status not in AFTER_CREDIT:
+        return Offer(0, 0, 0)
+    paid, *bonus = _lots(purchase)
+    credits = min(paid.remaining, -(-payment.refundable * purchase.credits // purchase.amount))
+    # Priced with the earlier refunds, so that refunds in several goes add up to the whole price.
+    amount = purchase.amount * (paid.refunded + credits) // purchase.credits - sum(r.amount for r in _refunds(purchase))
+    amount = min(amount, payment.refundable)
+    amount -= amount % routing.adapter(payment.provider).unit(purchase.currency)
+    return Offer(amount, credits, sum(lot.remaining for lot in bonus)) if credits and amount > 0 else Offer(0, 0, 0)
+
+
+def refund(
+    wallet: Wallet, purchase: Purchase, refund_id: UUID, reason: str, expected_amount: int | None = None
+) -> None:
+    """Parks the credits in the transaction that queues the refund, so that they cannot be spent as well."""
+    payment = Payment.load(purchase.payment_id)
+    if purchase.status == Status.STARTED:
+        raise Refused(Refusal.PAYMENT_PROCESSING)
+    payments.require_no_dispute(payment)
+    offered = offer(purchase, payment)
+    if not offered.amount:
+        raise Refused(Refusal.NOTHING_TO_REFUND, "None of the purchase's paid credits is left.")
+    if expected_amount not in (None, offered.amount):
+        raise Refused(Refusal.REFUND_CHANGED, f"The refund would now be {display(offered.amount, purchase.currency)}.")
+    parked = [[lot.id, offered.credits if lot.paid else lot.remaining] for lot in _lots(purchase)]
+    lots.take_out("refund_parked", purchase.id, wallet.account(Code.PARKED), parked)
+    card_refund = CardRefund.objects.create(
+        id=refund_id, subledger=wallet.subledger, purchase=purchase, amount=offered.amount, lots=parked
+    )
+    _count_refunded(card_refund, 1)
+    payments.refund(payment, refund_id, offered.amount, reason, owed=True)
+    follow(wallet, purchase, payment)
+
+
+def _count_refunded(card_refund: CardRefund, sign: int) -> None:
+    for lot_id, credits in card_refund.lots:
+        Lot.within(card_refund.subledger).filter(pk=lot_id).update(refunded=F("refunded") + sign * credits)
+
+
+def follow(wallet: Wallet, purchase: Purchase, payment: Payment) -> None:
+    """Brings the credits in line with the payment. Run twice, it finds nothing to do."""
+    status_before, taken_back = purchase.status, 0
+    if purchase.status in AFTER_CREDIT:
+        for card_refund in _refunds(purchase):
+            _follow_refund(wallet, card_refund)
+        taken_back = _take_back(wallet, purchase, payment)
+    elif payment.captured:
+        purchase.charge()
+        lots.add("purchase", wallet, purchase.id, paid=purchase.credits, free=purchase.bonus_credits)
+        purchase.credit()
+    elif purchase.status == Status.STARTED and payment.status not in UNANSWERED:
+        purchase.fail()
+    if purchase.status != status_before or taken_back:
+        purchase.save()
+        facts = {
+            name: getattr(purchase, name)
+            for name in ("id", "status", "pack", "amount", "currency", "credits", "bonus_credits")
+        }
+        about = {"player": wallet.player, "payment": payment.id, "failure_code": payment.failure_code}
+        emit(wallet.subledger, f"purchase.{purchase.status}", facts | about)
+
+
+def _follow_refund(wallet: Wallet, card_refund: CardRefund) -> None:
+    operation = Operation.load(card_refund.id)
+    parked, taken_back = wallet.account(Code.PARKED), wallet.account(Code.TAKEN_BACK)
+    is_parked = card_refund.status == CardRefund.Status.PARKED
+    if operation.status == Operation.Status.SUCCEEDED and is_parked:
+        card_refund.confirm()
+        post("card_refund", card_refund.purchase_id, CREDITS, Move(parked, taken_back, card_refund.credits))
+        card_refund.save()
+    elif operation.status == Operation.Status.FAILED:
+        card_refund.fail()
+        _count_refunded(card_refund, -1)
+        lots.put_back("refund_failed", card_refund.purchase_id, parked if is_parked else taken_back, card_refund.lots)
+        card_refund.save()
+        operation.attention = "The refund failed, and the player has the credits back."
+        operation.save(update_fields=["attention"])
+
+
+def _take_back(wallet: Wallet, purchase: Purchase, payment: Payment) -> int:
+    """Money that went back in any way but our own refund takes its share of the credits, though never twice."""
+    refunds = list(_refunds(purchase))
+    kept = payment.captured - payment.all_refunds - payment.disputed
+    lost = purchase.amount - kept - sum(card_refund.amount for card_refund in refunds)
+    change = sum(
+        lots.set_claim(wallet, lot, min(-(-lot.credits * lost // purchase.amount), lot.credits - lot.refunded))
+        for lot in _lots(purchase)
+    )
+    lots.tidy(wallet)
+    if any(card_refund.status == CardRefund.Status.PARKED for card_refund in refunds):
+        purchase.follow_money(Status.REFUND_PENDING)
+    elif payment.disputed or not payment.captured:
+        purchase.follow_money(Status.CHARGED_BACK)
+    else:
+        purchase.follow_money(Status.REFUNDED if payment.all_refunds else Status.CREDITED)
+    return change

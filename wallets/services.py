@@ -1,0 +1,34 @@
+"""What can be asked of a wallet as a whole. The caller holds the player's subledger."""
+
+from datetime import UTC, datetime
+from uuid import UUID
+
+from core import clock
+from core.outbox import emit
+from core.refusals import Invalid
+from wallets import lots
+from wallets.models import Wallet
+
+
+def grant(player: str, grant_id: UUID, credits: int, reason: str, expires_at: datetime | None = None) -> None:
+    if expires_at and not clock.now() < expires_at < datetime(3000, 1, 1, tzinfo=UTC):
+        raise Invalid("expires_at", "Expected a time in the future, before the year 3000")
+    wallet = Wallet.open(player)
+    lots.add("grant", wallet, grant_id, free=credits, reason=reason, expires_at=expires_at)
+    emit(
+        wallet.subledger,
+        "credits.granted",
+        {"id": grant_id, "player": player, "credits": credits, "expires_at": expires_at},
+    )
+
+
+def set_frozen(wallet: Wallet, frozen: bool, reason: str) -> None:
+    """A frozen wallet refuses spends and purchases, and still takes refunds."""
+    if wallet.frozen != frozen:
+        wallet.frozen = frozen
+        wallet.save()
+        emit(
+            wallet.subledger,
+            "wallet.frozen" if frozen else "wallet.unfrozen",
+            {"player": wallet.player, "reason": reason},
+        )

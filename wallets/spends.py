@@ -1,0 +1,117 @@
+"""Spends, and what happens to them afterwards. `sql/spend.sql` has the spend itself."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Literal, NamedTuple
+from uuid import UUID
+
+import msgspec
+from django.db import connection
+
+from core import clock
+from core.fields import Amount, Body, KeyText, Name
+from core.idempotency import Key
+from core.ids import digest
+from core.outbox import emit
+from core.refusals import Refusal, Refused
+from ledger.chart import Code
+from wallets import lots
+from wallets.models import Spend, Wallet, player_subledger
+
+DELIVERY_TIME = timedelta(hours=1)
+
+
+class Order(Body):
+    player: Name
+    item: Name
+    expected_price: Amount
+    idempotency_key: KeyText
+
+
+class SpendView(msgspec.Struct):
+    id: UUID
+    player: str
+    item: str
+    price: int
+    status: str
+    balance: int
+    created_at: datetime
+
+
+class Answer(NamedTuple):
+    outcome: SpendView | Refusal
+    replayed: bool
+
+
+def spend(client_id: int, orders: Sequence[Order]) -> list[Answer]:
+    """One statement, and so one transaction, for the whole list."""
+    rows = []
+    for place, order in enumerate(orders):
+        subledger = player_subledger(order.player)
+        key = Key(client_id, order.idempotency_key, digest("spend", order.item, order.expected_price))
+        rows.append(
+            {
+                "place": place,
+                "id": key.request_id(subledger.id),
+                "subledger": subledger.id,
+                "owner": subledger.name,
+                "player": order.player,
+                "key": key.text,
+                "fingerprint": key.fingerprint,
+                "item": order.item,
+                "price": order.expected_price,
+            }
+        )
+    now = clock.now()
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT replayed, refused, balance_after, spent_at FROM wallet_spend(%s, %s, %s, %s) ORDER BY place",
+            [client_id, msgspec.json.encode(rows).decode(), now, now + DELIVERY_TIME],
+        )
+        return [
+            Answer(
+                Refusal[refused.upper()]
+                if refused
+                else SpendView(row["id"], order.player, order.item, order.expected_price, "pending", balance, spent_at),  # type: ignore[arg-type]
+                replayed,
+            )
+            for order, row, (replayed, refused, balance, spent_at) in zip(orders, rows, cursor.fetchall(), strict=True)
+        ]
+
+
+def announce(player: str, spent: Spend, event_type: str, **data: object) -> None:
+    emit(
+        spent.subledger,
+        event_type,
+        {"id": spent.id, "player": player, "item": spent.item, "price": spent.price, **data},
+    )
+
+
+def report_delivery(wallet: Wallet, spent: Spend, result: Literal["delivered", "failed", "consumed"]) -> None:
+    """The same report again changes nothing."""
+    match result, spent.status:
+        case "failed", Spend.Status.PENDING:
+            refund(wallet, spent, "delivery_failed")
+        case "failed", Spend.Status.DELIVERED | Spend.Status.CONSUMED:
+            raise Refused(Refusal.ALREADY_DELIVERED)
+        case "delivered" | "consumed", Spend.Status.REFUNDED:
+            raise Refused(Refusal.ALREADY_REFUNDED, "The spend is refunded, so take the item back.")
+        case "delivered", Spend.Status.PENDING:
+            spent.deliver()
+            spent.save()
+        case "consumed", Spend.Status.PENDING | Spend.Status.DELIVERED:
+            spent.consume()
+            spent.save()
+
+
+def refund(wallet: Wallet, spent: Spend, reason: str, *, even_if_consumed: bool = False) -> None:
+    """Returns the credits to the lots that they came from, with the event that takes the item back."""
+    if spent.status == Spend.Status.REFUNDED:
+        raise Refused(Refusal.ALREADY_REFUNDED)
+    if spent.status == Spend.Status.CONSUMED and not even_if_consumed:
+        raise Refused(Refusal.ITEM_CONSUMED)
+    spent.refund()
+    spent.save()
+    lots.put_back("item_refund", spent.id, wallet.account(Code.SPENT), spent.lots)
+    lots.tidy(wallet)
+    announce(wallet.player, spent, "spend.refunded", reason=reason)
