@@ -19,9 +19,9 @@ class InSubledger(models.Model):
     def within(cls, subledger: int) -> models.QuerySet[Self]:
         return cls._default_manager.filter(subledger=subledger)
 
-    def _do_update(self, base_qs: models.QuerySet[Self], *args: Any, **kwargs: Any) -> bool:
+    def _do_update(self, base_qs: models.QuerySet[Self], *args: Any, **kwargs: Any) -> Any:
         # Like every other statement, a save names its subledger, and so reaches one shard.
-        return super()._do_update(base_qs.filter(subledger=self.subledger), *args, **kwargs)  # type: ignore[misc]
+        return super()._do_update(base_qs.filter(subledger=self.subledger), *args, **kwargs)
 
 
 class Record(InSubledger):
@@ -40,7 +40,7 @@ class Record(InSubledger):
     def find(cls, record_id: object) -> Self | None:
         """Takes any text, since IDs arrive in URLs and webhooks."""
         parsed = parse_id(record_id)
-        return parsed and cls.within(subledger_of(parsed)).filter(pk=parsed).first()
+        return cls.within(subledger_of(parsed)).filter(pk=parsed).first() if parsed else None
 
     @classmethod
     def load(cls, record_id: object) -> Self:

@@ -27,7 +27,14 @@ class Code(models.TextChoices):
     SPENT = "spent", "Credits spent"
     EXPIRED = "expired", "Credits expired"
     TAKEN_BACK = "taken_back", "Credits taken back when the money went back"
+    # Booked from the providers' settlement reports, with the provider as the party.
+    PROVIDER_FEES = "provider_fees", "Fees that the provider charged us"
+    IN_TRANSIT = "in_transit", "Paid out by the provider, not yet seen at the bank"
+    CONVERSION = "conversion", "Both sides of the provider's currency conversions"
     # The platform's own.
+    BANK = "bank", "Our bank account"
+    WRITE_OFFS = "write_offs", "Differences and debts written off"
+    ADJUSTMENTS = "adjustments", "The other side of manual adjustments"
     TRANSIT = "transit", "Between two subledgers; always zero in total"
 
 

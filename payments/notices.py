@@ -89,9 +89,9 @@ def _require_answer(payment: Payment, currency: str) -> None:
 
 def _record(operation: Operation, notice: OperationNotice) -> None:
     moves_money = notice.outcome.result is Result.SUCCEEDED or notice.reversal
-    if moves_money and operation.kind != Kind.CANCEL and notice.amount is not None:
-        if (notice.amount, notice.currency) != (operation.amount, operation.currency):
-            raise Unmatched(f"Its amount is not the {display(operation.amount, operation.currency)} that we asked for.")
+    differs = notice.amount is not None and (notice.amount, notice.currency) != (operation.amount, operation.currency)
+    if moves_money and differs and operation.kind != Kind.CANCEL:
+        raise Unmatched(f"Its amount is not the {display(operation.amount, operation.currency)} that we asked for.")
     if (
         notice.kind is Kind.AUTHORIZE
         and operation.is_named

@@ -149,5 +149,5 @@ def change_plan(call: Call, booking: Name, body: NewChange) -> PlanView:
 @route("POST", "plans/<booking>/cancel", keyed=True)
 def cancel_plan(call: Call, booking: Name, body: Cancellation) -> PlanView:
     """Refunds what the policy, or `keep`, does not leave to the hotel. Nothing is charged afterwards."""
-    asked = msgspec.structs.asdict(body) | {"reason": body.reason or ""}
+    asked: dict[str, Any] = msgspec.structs.asdict(body) | {"reason": body.reason or ""}
     return _change(call, booking, lambda plan, id_: services.cancel(plan, id_, asked_by=call.client.name, **asked))

@@ -21,7 +21,8 @@ def start(state: PlanState, charge: Charge) -> None:
     plan = state.plan
     charge.start()
     if plan.card_refusal:
-        return fail(state, charge, plan.card_refusal)
+        fail(state, charge, plan.card_refusal)
+        return
     charge.attempts += 1
     payment = payments.authorize(
         payment_id(charge),

@@ -33,7 +33,9 @@ def _follow_attempt(state: PlanState, charge: Charge, payment: Payment, operatio
         if not state.plan.is_opening or any(change.card for change in state.pending_changes()):
             attempts.abandon(state)  # Nobody is there to finish it.
     elif is_running and not payment.processing and not payment.captured:
-        attempts.fail(state, charge, payment.failure_code or "capture_failed", operation and operation.retry_at)
+        attempts.fail(
+            state, charge, payment.failure_code or "capture_failed", operation.retry_at if operation else None
+        )
     elif is_running and payment.captured:
         attempts.succeed(state, charge, payment)
     elif operation and operation.kind == Kind.AUTHORIZE and charge is not state.running:

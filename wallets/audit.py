@@ -5,7 +5,8 @@ from core.invariants import invariant, offenders
 def wallets_match_lots() -> list[str]:
     return offenders(
         """SELECT name AS wallet, account, sum(in_ledger) AS ledger, sum(in_lots) AS lots FROM (
-               SELECT subledger, account, balance AS in_ledger, 0 AS in_lots FROM ledger_balance WHERE currency = 'credits'
+               SELECT subledger, account, balance AS in_ledger, 0 AS in_lots
+                   FROM ledger_balance WHERE currency = 'credits'
                UNION ALL SELECT subledger, CASE WHEN paid THEN 'paid' ELSE 'free' END, 0, remaining FROM wallets_lot
                UNION ALL SELECT subledger, 'owed', 0, -debt FROM wallets_lot WHERE debt > 0
                UNION ALL SELECT subledger, 'parked', 0, lots[i][2]
