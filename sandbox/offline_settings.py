@@ -1,6 +1,7 @@
-"""Settings for `makemigrations`, which compares models with files and so needs no server."""
+"""Settings for `makemigrations` and the type checker, which read the code and so need no server."""
 
 import os
+from pathlib import Path
 
 os.environ.update(
     SECRET_KEY="offline",
@@ -10,6 +11,10 @@ os.environ.update(
 )
 
 from config.settings import *  # noqa: F403
+
+# The type checker learns the names of settings from this module, so it has the sandbox's too.
+SANDBOX_DIR = Path()
+SANDBOX_URL = SIMULATOR_URL = SANDBOX_API_KEY = SANDBOX_ADMIN_USER = SANDBOX_ADMIN_PASSWORD = ""
 
 
 class NoDatabase:

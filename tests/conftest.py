@@ -46,3 +46,9 @@ def provider(request, world):
     """Runs the test on each provider."""
     world.provider = request.param
     return request.param
+
+
+@pytest.fixture
+def quiet_world(site_url):
+    """For a case that writes nothing, and so needs no audit."""
+    return World(site_url)

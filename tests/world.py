@@ -199,8 +199,7 @@ class World:
         """What was sent to the broker, as calls for the test to make in a worker's place."""
         calls = []
         with celery_app.connection_for_read() as broker, broker.SimpleQueue("celery", no_ack=True) as queue:
-            while queue.qsize():
-                message = queue.get_nowait()
+            while message := queue.queue.get(no_ack=True):
                 task, arguments = celery_app.tasks[message.headers["task"]], message.payload[0]
                 calls.append(lambda task=task, arguments=arguments: task.run(*arguments))
         return calls

@@ -11,10 +11,10 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("client")
-        parser.add_argument("--scopes", nargs="+", choices=Scope.values, help="for a new client")
+        parser.add_argument("--scopes", nargs="+", default=[], choices=Scope.values, help="for a new client")
         parser.add_argument("--merchant", default="", help="binds a new client to one merchant")
 
-    def handle(self, *args: Any, client: str, scopes: list[str] | None, merchant: str, **options: Any) -> None:
+    def handle(self, *args: Any, client: str, scopes: list[str], merchant: str, **options: Any) -> None:
         known = Client.objects.filter(name=client).first()
         if known and (scopes or merchant):
             raise CommandError(f"{client} exists. Change its scopes or merchant in the console.")

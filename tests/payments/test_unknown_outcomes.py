@@ -1,0 +1,127 @@
+from datetime import timedelta
+
+from core.locks import locked
+from payments import runner, services
+from payments.models import Operation, ProviderPause
+from tests.world import at_once
+
+
+def test_a_lost_reply_is_unknown_and_is_repeated_under_the_same_key(world, provider):
+    """S01, with the webhooks lost too."""
+    world.sim("faults", webhook_drop_rate=1)
+    payment = world.pay(12_000, "tok_lost_reply")
+    assert (payment["status"], world.funds()) == ("processing", (0, 0, 0, 0))
+    world.advance(seconds=10)
+
+    assert world.payment(payment)["status"] == "captured"
+    assert [movement["key"] for movement in world.movements()] == [payment["operations"][0]["id"]]
+
+
+def test_an_outage_or_a_rate_limit_only_delays_a_payment(world, provider):
+    for faults in ({"outage": True}, {"rate_limited_rate": 1}):
+        world.sim("faults", **faults)
+        payment = world.pay()
+        world.advance(minutes=20)
+        assert world.payment(payment).pick("status", "provider") == ("processing", provider)
+        world.sim("faults")
+        world.advance(minutes=5)
+        assert world.payment(payment)["status"] == "captured"
+    assert len(world.moved()) == 2
+
+
+def test_a_429_on_a_repeat_leaves_the_outcome_unknown(world, provider):
+    world.sim("faults", rate_limited_rate=1)
+    turned_away = world.pay()
+    world.sim("faults", webhook_drop_rate=1)
+    lost = world.pay(token="tok_lost_reply")
+    world.sim("faults", webhook_drop_rate=1, rate_limited_rate=1)
+    world.advance(minutes=1)
+
+    statuses = [Operation.objects.get(payment=payment["id"]).status for payment in (turned_away, lost)]
+    assert statuses == ["queued", "unknown"]
+
+
+def test_once_the_provider_may_have_forgotten_the_key_nothing_is_sent_blind(world, provider):
+    payment = world.pay(token="tok_lost_request")
+    world.set_clock(world.now + timedelta(days=8))
+    world.advance(days=2)
+
+    operation = Operation.objects.get()
+    assert (operation.status, world.moved()) == ("unknown", [])
+    assert "resolve it here" in operation.attention
+    with locked(Operation, operation.id) as operation:
+        services.resolve(operation, succeeded=False, reference="", reason="Not in the dashboard")
+    assert world.payment(payment)["status"] == "declined"
+
+
+def test_stripe_is_asked_about_a_call_whose_key_it_has_forgotten(world):
+    world.sim("faults", webhook_drop_rate=1)
+    payment = world.pay(token="tok_lost_reply")
+    world.set_clock(world.now + timedelta(days=2))
+    world.run_job("sweep_operations")
+    assert (world.payment(payment)["status"], world.moved()) == ("captured", [("capture", 1000)])
+
+
+def test_a_success_that_arrives_after_a_person_said_failed_is_booked_and_flagged(world, provider):
+    payment = world.pay(token="tok_lost_reply")
+    with locked(Operation, payment["operations"][0]["id"]) as operation:
+        services.resolve(operation, succeeded=False, reference="", reason="Could not find it")
+    world.advance()
+
+    assert (world.payment(payment)["status"], world.funds()) == ("captured", (0, 1000, 0, 0))
+    assert "after it had failed" in Operation.objects.get().attention
+
+
+def test_a_worker_that_wakes_after_its_lease_changes_nothing(world, provider):
+    payment = world.hold()
+    capture = world.on(payment, "captures", 1000)
+    stalled = runner.claim_operation(capture["id"])
+    assert runner.claim_operation(capture["id"]) is None
+    world.set_clock(world.now + timedelta(minutes=1))
+    world.advance()
+    history = world.payment(payment)["history"]
+
+    runner.record_reply(stalled, runner.ask_provider(stalled))
+    assert (world.moved(), world.payment(payment)["history"]) == ([("capture", 1000)], history)
+
+
+def test_a_message_that_is_lost_or_repeated_captures_once(world):
+    lost, repeated = world.hold(), world.hold()
+    world.on(lost, "captures", 100)
+    world.lose_messages()
+    world.on(repeated, "captures", 200)
+    at_once(*world.take_messages() * 4)
+    assert world.moved() == [("capture", 200)]
+
+    world.set_clock(world.now + timedelta(minutes=2))
+    world.run_job("sweep_operations")
+    assert world.moved() == [("capture", 200), ("capture", 100)]
+
+
+def test_a_paused_provider_gets_no_calls(world):
+    ProviderPause.objects.create(provider="stripe", reason="Incident")
+    payment = world.pay()
+    world.advance(hours=6)
+    assert (world.payment(payment)["status"], world.moved()) == ("processing", [])
+    ProviderPause.objects.all().delete()
+    world.advance(minutes=1)
+    assert world.payment(payment)["status"] == "captured"
+
+
+def test_a_pending_payment_ends_by_its_webhook(world, provider):
+    payment = world.pay(token="tok_pending")
+    assert world.on(payment, "cancel")["code"] == "payment_processing"
+    world.advance(minutes=61)
+    assert (payment["status"], world.payment(payment)["status"]) == ("processing", "captured")
+
+
+def test_calls_wait_for_the_shared_rate_cap(world, settings, monkeypatch):
+    settings.PROVIDER_CALLS_PER_SECOND = {"stripe": 1}
+    waits = []
+    monkeypatch.setattr(runner, "time", type("Time", (), {"sleep": waits.append}))
+    statuses = [world.pay()["status"] for _ in range(12)]
+
+    assert waits[0] == 0
+    assert waits == sorted(waits)
+    assert statuses[-1] == "processing"  # Its turn was further off than a caller should wait.
+    assert len(world.moved()) == len(waits) == statuses.count("captured")

@@ -1,0 +1,96 @@
+import itertools
+
+import pytest
+import requests
+from django.db import connection
+
+from payments import inbox, notices
+from payments.models import Operation, ProviderEvent
+from tests.world import at_once
+
+
+@pytest.fixture
+def intercepted(monkeypatch):
+    """Keeps the simulator's signed webhooks from the product, for the test to deliver as it likes."""
+    deliveries = []
+    receive = inbox.receive
+    monkeypatch.setattr(inbox, "receive", lambda *delivery: deliveries.append(lambda: receive(*delivery)))
+    return deliveries
+
+
+def test_a_webhook_without_the_providers_signature_changes_nothing(world, provider):
+    connection.close()
+    url = f"{world.site_url}/v1/provider-webhooks/{provider}"
+    reply = requests.post(url, json={"notificationItems": []}, headers={"Stripe-Signature": "t=1,v1=00"}, timeout=10)
+    assert (reply.status_code, reply.json()["code"]) == (401, "bad_signature")
+    assert not ProviderEvent.objects.exists()
+
+
+def test_a_webhook_that_comes_before_the_reply_decides_the_payment(world, provider):
+    """S16."""
+    payment = world.pay(2599, "tok_webhook_first")
+    assert [step["type"] for step in payment["history"]] == ["payment.captured"]
+    assert ProviderEvent.objects.filter(status="applied").exists()
+    assert world.funds() == (0, 2599, 0, 0)
+
+
+def test_one_event_delivered_five_times_at_once_credits_once(world, provider, intercepted):
+    """S17."""
+    world.buy("tok_lost_reply", credits=1200)
+    world.sim("tick")
+    at_once(*intercepted * 5)
+    assert (ProviderEvent.objects.count(), world.wallet()["balance"]) == (1, 1200)
+
+
+def test_an_event_whose_handler_crashed_is_kept_and_applied_later(world, provider, monkeypatch):
+    """S18."""
+    payment = world.pay(4200, "tok_lost_reply")
+    apply = notices.apply
+    with monkeypatch.context() as patch:
+        patch.setattr(notices, "apply", lambda *notice: (apply(*notice), 1 / 0))
+        world.sim("tick")
+    assert ProviderEvent.objects.get().status == "failed"
+    assert (world.payment(payment)["status"], world.funds()) == ("processing", (0, 0, 0, 0))
+
+    world.set_clock(ProviderEvent.objects.get().run_at)
+    world.run_job("sweep_provider_events")
+    assert (ProviderEvent.objects.get().status, world.funds()) == ("applied", (0, 4200, 0, 0))
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+def test_a_capture_its_failure_and_its_recapture_end_the_same_in_any_order(world, intercepted, order):
+    world.provider = "adyen"
+    payment = world.hold(1000, "tok_recaptured")
+    world.on(payment, "captures", 1000)
+    world.advance(days=3)
+    assert len(intercepted) == 4
+    for index in [*order, *order]:
+        intercepted[1 + index]()
+    assert world.payment(payment)["captured"] == 1000
+
+
+def test_news_of_a_refund_does_not_outlast_its_later_failure(world, provider, intercepted):
+    payment = world.pay(1000, "tok_refund_fails")
+    world.on(payment, "refunds", 400)
+    world.advance(days=2)
+    for deliver in reversed(intercepted):
+        deliver()
+    assert world.payment(payment)["refunded"] == 0
+
+
+def test_a_dispute_ends_the_same_when_its_events_come_backwards(world, provider, intercepted):
+    payment = world.pay(1000)
+    world.end_dispute(world.dispute(payment, 1000), "won")
+    for deliver in reversed(intercepted):
+        deliver()
+    world.advance(minutes=1)
+    assert [dispute["status"] for dispute in world.payment(payment)["disputes"]] == ["won"]
+    assert world.payment(payment)["disputed"] == 0
+
+
+def test_an_event_about_something_unknown_is_kept_for_a_person(world, provider):
+    world.pay(token="tok_lost_reply")
+    Operation.objects.all().delete()
+    world.audit_at_end = False
+    world.advance(days=20)
+    assert list(ProviderEvent.objects.values_list("status", "run_at")) == [("unmatched", None)]
