@@ -1,0 +1,58 @@
+"""The one CSV writer. It streams, and what it writes is safe to open in a spreadsheet."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from decimal import Decimal
+from itertools import chain, islice
+from typing import NamedTuple
+
+from django.http import StreamingHttpResponse
+from django.utils.http import content_disposition_header
+
+from core.money import to_major
+
+ROWS_SENT_TOGETHER = 500
+# Where a formula could begin. Some locales start a new cell after a semicolon, a tab or a line break, quoted or not.
+BEFORE_A_FORMULA = re.compile(r'^(?=\s)|(?:^|(?<=[;\t\r\n]))(?=[ "]*[-+=@\uff0b\uff0d\uff1d\uff20])')
+
+
+class Amount(NamedTuple):
+    """A cell that is written in major units. Its currency goes in a column of its own."""
+
+    minor: int
+    currency: str
+
+
+def cell(value: object) -> object:
+    match value:
+        case Amount(minor, currency):
+            return to_major(minor, currency)
+        case datetime():
+            return value.astimezone(UTC).isoformat().replace("+00:00", "Z")
+        case None | int() | Decimal():
+            return value
+    return BEFORE_A_FORMULA.sub("'", str(value))
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Iterable[object]]) -> Iterator[str]:
+    lines = chain([header], rows)
+    while batch := list(islice(lines, ROWS_SENT_TOGETHER)):
+        text = io.StringIO()
+        csv.writer(text).writerows(map(cell, row) for row in batch)
+        yield text.getvalue()
+
+
+def download(filename: str, text: Iterable[str], content_type: str = "text/plain") -> StreamingHttpResponse:
+    return StreamingHttpResponse(
+        text,
+        content_type=f"{content_type}; charset=utf-8",
+        headers={"Content-Disposition": content_disposition_header(True, filename)},
+    )
+
+
+def csv_download(filename: str, header: Sequence[str], rows: Iterable[Iterable[object]]) -> StreamingHttpResponse:
+    """Give it rows that are read as they are needed, such as a queryset's `iterator()`."""
+    return download(filename, csv_text(header, rows), "text/csv")
