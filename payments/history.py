@@ -52,7 +52,8 @@ def log(operation: Operation, step: str, detail: str = "") -> None:
         operation=operation.id,
         type=step,
         amount=operation.amount,
-        provider_reference=operation.provider_reference,
+        # At Stripe, a change to a hold has no reference but its payment's.
+        provider_reference=operation.provider_reference or (operation.call or {}).get("payment_reference", ""),
         detail=detail,
     )
 
