@@ -120,6 +120,7 @@ LOGGING = {
     },
 }
 
+BOOKS_TIME_ZONE = env.str("BOOKS_TIME_ZONE", default="UTC")  # Where the books' days and months begin.
 CLOCK = "django.utils.timezone.now"
 CLIENT_REQUESTS_PER_SECOND = env.int("CLIENT_REQUESTS_PER_SECOND", default=5000)  # 0 lifts the limit.
 PLAYER_SPENDS_PER_SECOND = env.int("PLAYER_SPENDS_PER_SECOND", default=20)

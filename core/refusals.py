@@ -45,6 +45,13 @@ class Refusal(Enum):
     NOTHING_TO_REFUND = 409, "Nothing is left to refund."
     REFUND_CHANGED = 409, "The refund is no longer the amount that was expected."
 
+    PERIOD_CLOSED = 409, "The month is closed already."
+    PERIOD_OPEN = 409, "The month is not closed."
+    BOOKS_BUSY = 409, "A long transaction is using the books."
+    ACCOUNT_UNMAPPED = 409, "An account has no code in the accounting system."
+    ALREADY_REVERSED = 409, "The adjustment is reversed already, or is itself a reversal."
+    EXCEEDS_DEBT = 409, "The amount is more than the debt."
+
     def __init__(self, status: int, title: str) -> None:
         self.status = status
         self.title = title

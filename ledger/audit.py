@@ -2,6 +2,9 @@ import pgtrigger
 
 from core.invariants import invariant, offenders
 from ledger.chart import DEBTS, GUARDED, Code
+from ledger.close import balances_at
+from ledger.models import Period, Rollup
+from ledger.rebuild import BALANCES_AND_ENTRIES, ROLLUP_DRIFT
 
 
 @invariant("Every posting sums to zero in each currency")
@@ -33,14 +36,9 @@ def triggers_are_enabled() -> list[str]:
 @invariant("A guarded account never crosses zero, and its balance is the sum of its entries")
 def balances_match_entries() -> list[str]:
     return offenders(
-        """SELECT name AS subledger, account, currency, balance, entries
-           FROM ledger_balance FULL JOIN (
-               SELECT subledger, account, currency, sum(amount) AS entries FROM ledger_entry
-               WHERE account = ANY (%s) GROUP BY 1, 2, 3
-           ) AS summed USING (subledger, account, currency)
-           LEFT JOIN core_subledger ON core_subledger.id = subledger
-           WHERE coalesce(balance, 0) <> coalesce(entries, 0)
-              OR CASE WHEN account = ANY (%s) THEN balance > 0 ELSE balance < 0 END""",
+        f"""SELECT name AS subledger, account, currency, balance, entries
+            FROM ({BALANCES_AND_ENTRIES}) AS sums LEFT JOIN core_subledger ON core_subledger.id = subledger
+            WHERE balance <> entries OR CASE WHEN account = ANY (%s) THEN balance > 0 ELSE balance < 0 END""",
         list(GUARDED),
         list(DEBTS),
     )
@@ -48,16 +46,9 @@ def balances_match_entries() -> list[str]:
 
 @invariant("The roll-ups equal the entries")
 def rollups_match_entries() -> list[str]:
-    return offenders(
-        """SELECT span, starts_at, account, party, currency, kind, sum(amount) AS difference FROM (
-               SELECT span, starts_at, account, party, currency, kind, amount FROM ledger_rollup
-               UNION ALL
-               SELECT span, date_trunc(span, starts_at, 'UTC'), account, party, currency, kind, amount
-               FROM unnest(ARRAY['month', 'day', 'hour']) AS span, (
-                   SELECT starts_at, account, party, currency, kind, amount FROM ledger_unrolled
-                   UNION ALL
-                   SELECT date_trunc('hour', posted_at, 'UTC'), account, party, currency, kind, -sum(amount)
-                   FROM ledger_entry GROUP BY 1, 2, 3, 4, 5
-               ) AS hourly
-           ) AS both_sides GROUP BY 1, 2, 3, 4, 5, 6 HAVING sum(amount) <> 0"""
-    )
+    return offenders(ROLLUP_DRIFT, Rollup.Span.values)
+
+
+@invariant("A closed month's balances are what they were when it closed")
+def closed_months_stay_put() -> list[str]:
+    return [str(period) for period in Period.objects.all() if balances_at(period.ends_at) != period.balances]

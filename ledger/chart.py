@@ -27,6 +27,10 @@ class Code(models.TextChoices):
     SPENT = "spent", "Credits spent"
     EXPIRED = "expired", "Credits expired"
     TAKEN_BACK = "taken_back", "Credits taken back when the money went back"
+    # In a player's subledger, in the money that the paid credits were sold for.
+    CREDIT_SALES = "credit_sales", "Paid for credits, less what went back"
+    DEFERRED_REVENUE = "deferred_revenue", "Paid credits in wallets, at their price"
+    CREDIT_REVENUE = "credit_revenue", "Paid credits spent, at their price"
     # Booked from the providers' settlement reports, with the provider as the party.
     PROVIDER_FEES = "provider_fees", "Fees that the provider charged us"
     IN_TRANSIT = "in_transit", "Paid out by the provider, not yet seen at the bank"

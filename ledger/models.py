@@ -1,8 +1,9 @@
 import pgtrigger
 from django.db import models
-from django.db.models import Q
+from django.db.models import F, Q
 
-from core.records import InSubledger, append_only
+from core import clock
+from core.records import InSubledger, Record, append_only
 from ledger.chart import DEBTS, Code
 
 
@@ -23,6 +24,13 @@ class Entry(InSubledger):
         indexes = [
             models.Index(name="entry_history", fields=["subledger", "id"]),
             models.Index(name="entry_time", fields=["posted_at"]),
+            # For statements. Both leave out a spend's entries, which so pay for neither.
+            models.Index(name="entry_party", fields=["party", "posted_at"], condition=~Q(party="")),
+            models.Index(
+                name="entry_account",
+                fields=["account", "posted_at"],
+                condition=~Q(account__in=[Code.SPENT, Code.PAID, Code.FREE]),
+            ),
         ]
         constraints = [models.CheckConstraint(name="entry_moves_something", condition=~Q(amount=0))]
         triggers = [
@@ -88,6 +96,7 @@ class Unrolled(InSubledger, Total):
 
 class Rollup(Total):
     class Span(models.TextChoices):
+        YEAR = "year"
         MONTH = "month"
         DAY = "day"
         HOUR = "hour"
@@ -101,3 +110,67 @@ class Rollup(Total):
             )
         ]
         indexes = [models.Index(name="rollup_time", fields=["span", "starts_at"])]
+
+
+class Period(models.Model):
+    """A closed month. Nothing is ever posted before the latest one's end."""
+
+    month = models.DateField(primary_key=True, help_text="Its first day.")
+    starts_at = models.DateTimeField()
+    ends_at = models.DateTimeField(unique=True)
+    closed_at = models.DateTimeField(default=clock.now)
+    closed_by = models.TextField()
+    signed_off = models.JSONField(help_text="What was still open at the close, with its count.")
+    balances = models.JSONField(help_text="Each account, currency and balance at its end, for the audit to compare.")
+
+    class Meta:
+        triggers = [append_only()]
+
+    def __str__(self) -> str:
+        return f"{self.month:%B %Y}"
+
+
+class AccountCode(models.Model):
+    """What the accounting system calls one of our accounts."""
+
+    account = models.CharField(primary_key=True, max_length=30, choices=Code)
+    code = models.CharField(max_length=50)
+
+    def __str__(self) -> str:
+        return self.account
+
+
+class JournalBatch(models.Model):
+    """A closed month's summary journal, kept as it was first exported."""
+
+    period = models.OneToOneField(Period, models.PROTECT, primary_key=True, related_name="batch")
+    exported_at = models.DateTimeField(default=clock.now)
+    text = models.TextField()
+
+    class Meta:
+        triggers = [append_only()]
+
+
+class Adjustment(Record):
+    """A posting that one person asked for and another approved."""
+
+    dated = models.DateField(help_text="The day that it belongs to, even if that was closed by then.")
+    debit = models.TextField(choices=Code)
+    debit_party = models.TextField()
+    credit = models.TextField(choices=Code)
+    credit_party = models.TextField()
+    amount = models.BigIntegerField()
+    currency = models.TextField()
+    reason = models.TextField()
+    asked_by = models.TextField()
+    approved_by = models.TextField()
+    reverses = models.ForeignKey("self", models.PROTECT, null=True, related_name="reversals", db_index=False)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(name="reversed_once", fields=["subledger", "reverses"]),
+            models.CheckConstraint(
+                name="approved_by_another", condition=~Q(approved_by=F("asked_by")) & ~Q(approved_by="")
+            ),
+        ]
+        triggers = [append_only()]

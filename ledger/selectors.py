@@ -6,6 +6,7 @@ from typing import Any
 
 from django.db.models import Q, QuerySet, Sum
 
+from core.locks import one_snapshot
 from ledger.models import Balance, Entry, Rollup, Unrolled
 
 
@@ -16,13 +17,15 @@ def balances(subledger: int, currency: str) -> Counter[str]:
 
 def totals(*by: str, before: datetime | None = None, **where: Any) -> Counter[tuple[str, ...]]:
     """Sums entries by any of account, party, currency and kind, from the roll-ups and what has come since."""
-    sources: list[QuerySet[Any]] = [Rollup.objects.filter(span="month"), Unrolled.objects.all()]
+    sources: list[QuerySet[Any]] = [Rollup.objects.filter(span="year"), Unrolled.objects.all()]
     if before:
         hour = before.astimezone(UTC).replace(minute=0, second=0, microsecond=0)
         day = hour.replace(hour=0)
         month = day.replace(day=1)
+        year = month.replace(month=1)
         whole_spans = (
-            Q(span="month", starts_at__lt=month)
+            Q(span="year", starts_at__lt=year)
+            | Q(span="month", starts_at__gte=year, starts_at__lt=month)
             | Q(span="day", starts_at__gte=month, starts_at__lt=day)
             | Q(span="hour", starts_at__gte=day, starts_at__lt=hour)
         )
@@ -36,4 +39,13 @@ def totals(*by: str, before: datetime | None = None, **where: Any) -> Counter[tu
     # One statement sees one snapshot, so a sum that is being rolled up counts exactly once.
     for *group, amount in first.union(*others, all=True):
         sums[tuple(group)] += int(amount)
+    return sums
+
+
+def changes(*by: str, since: datetime | None, before: datetime | None, **where: Any) -> Counter[tuple[str, ...]]:
+    """Like `totals`, for the entries between two times."""
+    with one_snapshot():
+        sums = totals(*by, before=before, **where)
+        if since:
+            sums.subtract(totals(*by, before=since, **where))
     return sums

@@ -1,6 +1,8 @@
 """Writes to the ledger."""
 
 from collections import Counter
+from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
 
@@ -23,35 +25,59 @@ class Move(NamedTuple):
         return Move(self.target, self.source, self.amount)
 
 
+class Posting(NamedTuple):
+    kind: str
+    cause: UUID
+    currency: str
+    moves: Sequence[Move]
+
+
 def post(kind: str, cause: UUID, currency: str, *moves: Move) -> None:
     """Books the moves as one posting in each subledger that they touch, joined through `transit`."""
+    post_all([Posting(kind, cause, currency, moves)], clock.now())
+
+
+def post_all(postings: Iterable[Posting], at: datetime) -> None:
+    """A time in a closed month becomes the first moment that is still open."""
+    rows = [
+        {"kind": posting.kind, "cause": posting.cause, "currency": posting.currency, "legs": legs}
+        for posting in postings
+        if (legs := _legs(posting))
+    ]
+    if not rows:
+        return
+    with connection.cursor() as cursor:
+        cursor.execute(
+            """WITH posting AS MATERIALIZED (
+                   SELECT nextval('ledger_posting_number') AS number, *
+                   FROM jsonb_to_recordset(%s) AS (kind text, cause uuid, currency text, legs jsonb)
+               )
+               SELECT ledger_post(array_agg((
+                   number, subledger, cause, kind, code, party, currency, amount, guarded)::ledger_leg), %s)
+               FROM posting, jsonb_to_recordset(legs)
+                   AS leg (subledger bigint, code text, party text, amount bigint, guarded boolean)""",
+            [msgspec.json.encode(rows).decode(), at],
+        )
+
+
+def _legs(posting: Posting) -> list[dict[str, object]]:
     amounts: Counter[Account] = Counter()
-    for source, target, amount in moves:
+    for source, target, amount in posting.moves:
         if amount < 0:
-            raise ValueError(f"A {kind} cannot move {amount}")
+            raise ValueError(f"A {posting.kind} cannot move {amount}")
         for account, change in ((source, -amount), (target, amount)):
             amounts[account] += change
             amounts[Account(account.subledger, Code.TRANSIT)] -= change
-    legs = [
+    return [
         {**account._asdict(), "amount": amount, "guarded": account.code in GUARDED}
         for account, amount in amounts.items()
         if amount
     ]
-    if not legs:
-        return
-    with connection.cursor() as cursor:
-        cursor.execute(
-            """SELECT ledger_post(array_agg((
-                   posting.number, subledger, %s, %s, code, party, %s, amount, guarded)::ledger_leg), %s)
-               FROM (SELECT nextval('ledger_posting_number')) AS posting (number), jsonb_to_recordset(%s)
-                   AS leg (subledger bigint, code text, party text, amount bigint, guarded boolean)""",
-            [cause, kind, currency, clock.now(), msgspec.json.encode(legs).decode()],
-        )
 
 
 @transaction.atomic
 def roll_up() -> int:
-    """Moves a batch of unrolled sums into the hourly, daily and monthly totals."""
+    """Moves a batch of unrolled sums into the totals by hour, day, month and year."""
     with connection.cursor() as cursor:
         cursor.execute("LOCK ledger_rollup IN SHARE ROW EXCLUSIVE MODE")  # Two at once could deadlock.
         cursor.execute(

@@ -1,6 +1,9 @@
+import django.db.models.deletion
 import pgtrigger.compiler
 import pgtrigger.migrations
 from django.db import migrations, models
+
+import core.clock
 
 
 class Migration(migrations.Migration):
@@ -9,6 +12,67 @@ class Migration(migrations.Migration):
     dependencies = []
 
     operations = [
+        migrations.CreateModel(
+            name="AccountCode",
+            fields=[
+                (
+                    "account",
+                    models.CharField(
+                        choices=[
+                            ("authorized", "Holds on cards, not yet captured"),
+                            ("clearing", "What the provider holds for us"),
+                            ("refunds_due", "Refunds that the provider has yet to confirm"),
+                            ("payouts_due", "Payouts that the provider has yet to confirm"),
+                            ("held", "Authorized for the merchant"),
+                            ("pending", "Captured for the merchant, not yet settled"),
+                            ("available", "Settled, and free to pay out"),
+                            ("debt", "What the merchant owes"),
+                            ("platform_fees", "Fees earned from the merchant"),
+                            ("paid", "Paid credits in wallets"),
+                            ("free", "Free credits in wallets"),
+                            ("parked", "Credits set aside for a card refund"),
+                            ("owed", "Credits that players owe"),
+                            ("sold", "Credits sold"),
+                            ("granted", "Credits given away"),
+                            ("spent", "Credits spent"),
+                            ("expired", "Credits expired"),
+                            ("taken_back", "Credits taken back when the money went back"),
+                            ("credit_sales", "Paid for credits, less what went back"),
+                            ("deferred_revenue", "Paid credits in wallets, at their price"),
+                            ("credit_revenue", "Paid credits spent, at their price"),
+                            ("provider_fees", "Fees that the provider charged us"),
+                            ("in_transit", "Paid out by the provider, not yet seen at the bank"),
+                            ("conversion", "Both sides of the provider's currency conversions"),
+                            ("bank", "Our bank account"),
+                            ("write_offs", "Differences and debts written off"),
+                            ("adjustments", "The other side of manual adjustments"),
+                            ("transit", "Between two subledgers; always zero in total"),
+                        ],
+                        max_length=30,
+                        primary_key=True,
+                        serialize=False,
+                    ),
+                ),
+                ("code", models.CharField(max_length=50)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Period",
+            fields=[
+                ("month", models.DateField(help_text="Its first day.", primary_key=True, serialize=False)),
+                ("starts_at", models.DateTimeField()),
+                ("ends_at", models.DateTimeField(unique=True)),
+                ("closed_at", models.DateTimeField(default=core.clock.now)),
+                ("closed_by", models.TextField()),
+                ("signed_off", models.JSONField(help_text="What was still open at the close, with its count.")),
+                (
+                    "balances",
+                    models.JSONField(
+                        help_text="Each account, currency and balance at its end, for the audit to compare."
+                    ),
+                ),
+            ],
+        ),
         migrations.CreateModel(
             name="Rollup",
             fields=[
@@ -36,6 +100,9 @@ class Migration(migrations.Migration):
                             ("spent", "Credits spent"),
                             ("expired", "Credits expired"),
                             ("taken_back", "Credits taken back when the money went back"),
+                            ("credit_sales", "Paid for credits, less what went back"),
+                            ("deferred_revenue", "Paid credits in wallets, at their price"),
+                            ("credit_revenue", "Paid credits spent, at their price"),
                             ("provider_fees", "Fees that the provider charged us"),
                             ("in_transit", "Paid out by the provider, not yet seen at the bank"),
                             ("conversion", "Both sides of the provider's currency conversions"),
@@ -50,7 +117,10 @@ class Migration(migrations.Migration):
                 ("currency", models.TextField()),
                 ("kind", models.TextField()),
                 ("amount", models.DecimalField(decimal_places=0, max_digits=38)),
-                ("span", models.TextField(choices=[("month", "Month"), ("day", "Day"), ("hour", "Hour")])),
+                (
+                    "span",
+                    models.TextField(choices=[("year", "Year"), ("month", "Month"), ("day", "Day"), ("hour", "Hour")]),
+                ),
             ],
         ),
         migrations.CreateModel(
@@ -81,6 +151,9 @@ class Migration(migrations.Migration):
                             ("spent", "Credits spent"),
                             ("expired", "Credits expired"),
                             ("taken_back", "Credits taken back when the money went back"),
+                            ("credit_sales", "Paid for credits, less what went back"),
+                            ("deferred_revenue", "Paid credits in wallets, at their price"),
+                            ("credit_revenue", "Paid credits spent, at their price"),
                             ("provider_fees", "Fees that the provider charged us"),
                             ("in_transit", "Paid out by the provider, not yet seen at the bank"),
                             ("conversion", "Both sides of the provider's currency conversions"),
@@ -95,6 +168,102 @@ class Migration(migrations.Migration):
                 ("currency", models.TextField()),
                 ("kind", models.TextField()),
                 ("amount", models.DecimalField(decimal_places=0, max_digits=38)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Adjustment",
+            fields=[
+                ("subledger", models.BigIntegerField()),
+                ("id", models.UUIDField(primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=core.clock.now)),
+                ("dated", models.DateField(help_text="The day that it belongs to, even if that was closed by then.")),
+                (
+                    "debit",
+                    models.TextField(
+                        choices=[
+                            ("authorized", "Holds on cards, not yet captured"),
+                            ("clearing", "What the provider holds for us"),
+                            ("refunds_due", "Refunds that the provider has yet to confirm"),
+                            ("payouts_due", "Payouts that the provider has yet to confirm"),
+                            ("held", "Authorized for the merchant"),
+                            ("pending", "Captured for the merchant, not yet settled"),
+                            ("available", "Settled, and free to pay out"),
+                            ("debt", "What the merchant owes"),
+                            ("platform_fees", "Fees earned from the merchant"),
+                            ("paid", "Paid credits in wallets"),
+                            ("free", "Free credits in wallets"),
+                            ("parked", "Credits set aside for a card refund"),
+                            ("owed", "Credits that players owe"),
+                            ("sold", "Credits sold"),
+                            ("granted", "Credits given away"),
+                            ("spent", "Credits spent"),
+                            ("expired", "Credits expired"),
+                            ("taken_back", "Credits taken back when the money went back"),
+                            ("credit_sales", "Paid for credits, less what went back"),
+                            ("deferred_revenue", "Paid credits in wallets, at their price"),
+                            ("credit_revenue", "Paid credits spent, at their price"),
+                            ("provider_fees", "Fees that the provider charged us"),
+                            ("in_transit", "Paid out by the provider, not yet seen at the bank"),
+                            ("conversion", "Both sides of the provider's currency conversions"),
+                            ("bank", "Our bank account"),
+                            ("write_offs", "Differences and debts written off"),
+                            ("adjustments", "The other side of manual adjustments"),
+                            ("transit", "Between two subledgers; always zero in total"),
+                        ]
+                    ),
+                ),
+                ("debit_party", models.TextField()),
+                (
+                    "credit",
+                    models.TextField(
+                        choices=[
+                            ("authorized", "Holds on cards, not yet captured"),
+                            ("clearing", "What the provider holds for us"),
+                            ("refunds_due", "Refunds that the provider has yet to confirm"),
+                            ("payouts_due", "Payouts that the provider has yet to confirm"),
+                            ("held", "Authorized for the merchant"),
+                            ("pending", "Captured for the merchant, not yet settled"),
+                            ("available", "Settled, and free to pay out"),
+                            ("debt", "What the merchant owes"),
+                            ("platform_fees", "Fees earned from the merchant"),
+                            ("paid", "Paid credits in wallets"),
+                            ("free", "Free credits in wallets"),
+                            ("parked", "Credits set aside for a card refund"),
+                            ("owed", "Credits that players owe"),
+                            ("sold", "Credits sold"),
+                            ("granted", "Credits given away"),
+                            ("spent", "Credits spent"),
+                            ("expired", "Credits expired"),
+                            ("taken_back", "Credits taken back when the money went back"),
+                            ("credit_sales", "Paid for credits, less what went back"),
+                            ("deferred_revenue", "Paid credits in wallets, at their price"),
+                            ("credit_revenue", "Paid credits spent, at their price"),
+                            ("provider_fees", "Fees that the provider charged us"),
+                            ("in_transit", "Paid out by the provider, not yet seen at the bank"),
+                            ("conversion", "Both sides of the provider's currency conversions"),
+                            ("bank", "Our bank account"),
+                            ("write_offs", "Differences and debts written off"),
+                            ("adjustments", "The other side of manual adjustments"),
+                            ("transit", "Between two subledgers; always zero in total"),
+                        ]
+                    ),
+                ),
+                ("credit_party", models.TextField()),
+                ("amount", models.BigIntegerField()),
+                ("currency", models.TextField()),
+                ("reason", models.TextField()),
+                ("asked_by", models.TextField()),
+                ("approved_by", models.TextField()),
+                (
+                    "reverses",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="reversals",
+                        to="ledger.adjustment",
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(
@@ -125,6 +294,9 @@ class Migration(migrations.Migration):
                             ("spent", "Credits spent"),
                             ("expired", "Credits expired"),
                             ("taken_back", "Credits taken back when the money went back"),
+                            ("credit_sales", "Paid for credits, less what went back"),
+                            ("deferred_revenue", "Paid credits in wallets, at their price"),
+                            ("credit_revenue", "Paid credits spent, at their price"),
                             ("provider_fees", "Fees that the provider charged us"),
                             ("in_transit", "Paid out by the provider, not yet seen at the bank"),
                             ("conversion", "Both sides of the provider's currency conversions"),
@@ -183,6 +355,9 @@ class Migration(migrations.Migration):
                             ("spent", "Credits spent"),
                             ("expired", "Credits expired"),
                             ("taken_back", "Credits taken back when the money went back"),
+                            ("credit_sales", "Paid for credits, less what went back"),
+                            ("deferred_revenue", "Paid credits in wallets, at their price"),
+                            ("credit_revenue", "Paid credits spent, at their price"),
                             ("provider_fees", "Fees that the provider charged us"),
                             ("in_transit", "Paid out by the provider, not yet seen at the bank"),
                             ("conversion", "Both sides of the provider's currency conversions"),
@@ -201,6 +376,16 @@ class Migration(migrations.Migration):
                 "indexes": [
                     models.Index(fields=["subledger", "id"], name="entry_history"),
                     models.Index(fields=["posted_at"], name="entry_time"),
+                    models.Index(
+                        condition=models.Q(("party", ""), _negated=True),
+                        fields=["party", "posted_at"],
+                        name="entry_party",
+                    ),
+                    models.Index(
+                        condition=models.Q(("account__in", ["spent", "paid", "free"]), _negated=True),
+                        fields=["account", "posted_at"],
+                        name="entry_account",
+                    ),
                 ],
                 "constraints": [
                     models.CheckConstraint(
@@ -240,6 +425,38 @@ class Migration(migrations.Migration):
                 ),
             ),
         ),
+        migrations.CreateModel(
+            name="JournalBatch",
+            fields=[
+                (
+                    "period",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        primary_key=True,
+                        related_name="batch",
+                        serialize=False,
+                        to="ledger.period",
+                    ),
+                ),
+                ("exported_at", models.DateTimeField(default=core.clock.now)),
+                ("text", models.TextField()),
+            ],
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="period",
+            trigger=pgtrigger.compiler.Trigger(
+                name="append_only",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="RAISE restrict_violation USING MESSAGE = TG_TABLE_NAME || ' is append-only';",
+                    hash="ee4f92293a2e11c482668b4ae3b9b5675f4573cf",
+                    level="STATEMENT",
+                    operation="UPDATE OR DELETE OR TRUNCATE",
+                    pgid="pgtrigger_append_only_4c957",
+                    table="ledger_period",
+                    when="BEFORE",
+                ),
+            ),
+        ),
         migrations.AddIndex(
             model_name="rollup",
             index=models.Index(fields=["span", "starts_at"], name="rollup_time"),
@@ -254,6 +471,50 @@ class Migration(migrations.Migration):
             model_name="unrolled",
             index=models.Index(
                 condition=models.Q(("party", ""), _negated=True), fields=["party"], name="unrolled_party"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="adjustment",
+            constraint=models.UniqueConstraint(fields=("subledger", "reverses"), name="reversed_once"),
+        ),
+        migrations.AddConstraint(
+            model_name="adjustment",
+            constraint=models.CheckConstraint(
+                condition=models.Q(
+                    models.Q(("approved_by", models.F("asked_by")), _negated=True),
+                    models.Q(("approved_by", ""), _negated=True),
+                ),
+                name="approved_by_another",
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="adjustment",
+            trigger=pgtrigger.compiler.Trigger(
+                name="append_only",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="RAISE restrict_violation USING MESSAGE = TG_TABLE_NAME || ' is append-only';",
+                    hash="9411ccd5df100f5b3503f2474864b505e1786bb3",
+                    level="STATEMENT",
+                    operation="UPDATE OR DELETE OR TRUNCATE",
+                    pgid="pgtrigger_append_only_ebebb",
+                    table="ledger_adjustment",
+                    when="BEFORE",
+                ),
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="journalbatch",
+            trigger=pgtrigger.compiler.Trigger(
+                name="append_only",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="RAISE restrict_violation USING MESSAGE = TG_TABLE_NAME || ' is append-only';",
+                    hash="86236bc2b91779b0f25059ea19e493a201a24d99",
+                    level="STATEMENT",
+                    operation="UPDATE OR DELETE OR TRUNCATE",
+                    pgid="pgtrigger_append_only_1049d",
+                    table="ledger_journalbatch",
+                    when="BEFORE",
+                ),
             ),
         ),
     ]

@@ -19,6 +19,9 @@ LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = o
 DECLARE
     change record;
 BEGIN
+    -- A closed month takes no more entries. This read also holds the table lock that a close waits for.
+    now := greatest(now, (SELECT max(ends_at) FROM ledger_period));
+
     -- The table's check refuses a debit that the balance does not cover, and with it the whole call.
     FOR change IN
         SELECT subledger, account, currency, sum(amount) AS amount

@@ -1,0 +1,67 @@
+"""Closes months, one after another and for good. `ledger_post` moves whatever comes late to the open month."""
+
+from datetime import date, datetime
+
+from django.db import OperationalError, connection, transaction
+from django.db.models import Min
+from psycopg.errors import LockNotAvailable
+
+from core import clock
+from core.refusals import Invalid, Refusal, Refused
+from ledger import calendar
+from ledger.models import Entry, Period
+from ledger.selectors import totals
+
+# New postings queue behind a close that waits, so it soon gives up. It outlasts PostgreSQL's one second
+# before a deadlock check, which lets a queued posting pass if the close is waiting for that very one.
+LOCK_WAIT = "2s"
+
+
+def open_month() -> date:
+    """The first day of the month that is next to close."""
+    if latest := Period.objects.order_by("month").last():
+        return calendar.month_after(latest.month)
+    first_posted_at = Entry.objects.aggregate(at=Min("posted_at"))["at"]
+    return calendar.day_of(first_posted_at or clock.now()).replace(day=1)
+
+
+def balances_at(moment: datetime) -> list[list[object]]:
+    return [[*key, amount] for key, amount in sorted(totals("account", "currency", before=moment).items()) if amount]
+
+
+def check_closable(month: date) -> None:
+    if Period.objects.filter(month__gte=month).exists():
+        raise Refused(Refusal.PERIOD_CLOSED)
+    if month != (first_open := open_month()):
+        raise Invalid("month", f"The month to close next is {first_open:%B %Y}")
+    if calendar.month_after(month) > calendar.today():
+        raise Invalid("month", f"{month:%B %Y} has not ended")
+
+
+@transaction.atomic
+def close_month(month: date, closed_by: str, signed_off: dict[str, int]) -> Period:
+    _wait_for_postings()
+    check_closable(month)
+    latest = Period.objects.order_by("month").last()
+    ends_at = calendar.start_of(calendar.month_after(month))
+    return Period.objects.create(
+        month=month,
+        starts_at=latest.ends_at if latest else calendar.start_of(month),
+        ends_at=ends_at,
+        closed_by=closed_by,
+        signed_off=signed_off,
+        balances=balances_at(ends_at),
+    )
+
+
+def _wait_for_postings() -> None:
+    """Every posting reads the periods, and so has either committed before this lock or sees the new period."""
+    try:
+        with connection.cursor() as cursor:
+            cursor.execute(f"SET LOCAL lock_timeout = '{LOCK_WAIT}'; LOCK ledger_period; RESET lock_timeout")
+    except OperationalError as error:
+        if not isinstance(error.__cause__, LockNotAvailable):
+            raise
+        raise Refused(
+            Refusal.BOOKS_BUSY, "An import, an audit or a backup is using the books. Try again when it has ended."
+        ) from None
