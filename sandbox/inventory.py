@@ -4,6 +4,7 @@ A real one stores `items` and `cursor` in one transaction. This one reads the fe
 """
 
 from typing import Any
+from urllib.parse import quote
 
 import requests
 
@@ -37,7 +38,7 @@ class Inventory:
         # The spend's ID makes a repeat harmless, here and as the key of the report.
         self.items.setdefault(spend["id"], None if result == "failed" else spend["item"])
         try:
-            self.api.post(f"wallets/{spend['player']}/spends/{spend['id']}/delivery", spend["id"], result=result)
+            self.api.post(f"wallets/{quote(spend['player'])}/spends/{spend['id']}/delivery", spend["id"], result=result)
         except requests.HTTPError as error:
             if error.response is None or error.response.status_code != 409:
                 raise  # A 409 means that the spend was refunded first, and its own event follows.

@@ -11,7 +11,7 @@ from core.money import CREDITS
 from core.outbox import emit
 from ledger.chart import Account, Code
 from ledger.services import Move, post
-from wallets.models import Lot, Wallet
+from wallets.models import CLAIMED, Lot, Wallet
 
 Amounts = Sequence[Sequence[int]]  # Pairs of a lot's ID and a number of credits.
 
@@ -52,56 +52,14 @@ def _change(subledger: int, amounts: Amounts, sign: int) -> list[tuple[Account, 
 
 
 def take_out(kind: str, cause: UUID, target: Account, amounts: Amounts) -> None:
-    post(
-        kind,
-        cause,
-        CREDITS,
-        *(Move(lot, target, credits) for lot, credits in _change(target.subledger, amounts, -1)),
-    )
+    moves = [Move(lot, target, credits) for lot, credits in _change(target.subledger, amounts, -1)]
+    post(kind, cause, CREDITS, *moves)
 
 
 def put_back(kind: str, cause: UUID, source: Account, amounts: Amounts) -> None:
-    """Follow it with `tidy`, since a lot may have lapsed or the wallet be in debt."""
-    post(
-        kind,
-        cause,
-        CREDITS,
-        *(Move(source, lot, credits) for lot, credits in _change(source.subledger, amounts, 1)),
-    )
-
-
-def lapsed() -> QuerySet[Lot]:
-    return Lot.objects.filter(has_credits=True, paid=False, expires_at__lte=clock.now())
-
-
-def tidy(wallet: Wallet) -> None:
-    """Books the lots that have lapsed, and then repays debt from whatever the wallet holds."""
-    for lot in lapsed().filter(subledger=wallet.subledger):
-        take_out("expiry", lot.origin, wallet.account(Code.EXPIRED), [(lot.id, lot.remaining)])
-        emit(
-            wallet.subledger,
-            "credits.expired",
-            {"id": lot.origin, "player": wallet.player, "credits": lot.remaining},
-        )
-    debtors = list(Lot.within(wallet.subledger).filter(debt__gt=0).order_by("id"))
-    full = Lot.within(wallet.subledger).filter(has_credits=True)
-    for debtor in debtors:
-        _repay(wallet, debtor, full.filter(pk=debtor.pk))
-    for debtor in debtors:
-        # Paid credits cover paid ones first, so that no free credit is used up while a refundable one stays.
-        _repay(wallet, debtor, full.order_by("-paid" if debtor.paid else "paid", "expires_at", "id"))
-
-
-def _repay(wallet: Wallet, debtor: Lot, sources: QuerySet[Lot]) -> None:
-    taken = []
-    for source in sources if debtor.debt else []:
-        if credits := min(source.remaining, debtor.debt):
-            debtor.debt -= credits
-            taken.append([source.id, credits])
-    if taken:
-        take_out("debt_repaid", debtor.origin, wallet.account(Code.OWED), taken)
-        debtor.covered_by += taken
-        debtor.save(update_fields=["debt", "covered_by"])
+    """Follow it with `tidy`, since a lot may have lapsed or been charged back."""
+    moves = [Move(source, lot, credits) for lot, credits in _change(source.subledger, amounts, 1)]
+    post(kind, cause, CREDITS, *moves)
 
 
 def set_claim(wallet: Wallet, lot: Lot, claim: int) -> int:
@@ -115,18 +73,55 @@ def set_claim(wallet: Wallet, lot: Lot, claim: int) -> int:
         forgiven = min(lot.debt, -change)
         post("chargeback_reversed", lot.origin, CREDITS, Move(taken_back, owed, forgiven))
         lot.debt -= forgiven
-        put_back("chargeback_reversed", lot.origin, taken_back, _uncover(lot, -change - forgiven))
+        put_back("chargeback_reversed", lot.origin, taken_back, lot.uncover(-change - forgiven))
     lot.save(update_fields=["debt", "covered_by"])
     return change
 
 
-def _uncover(lot: Lot, credits: int) -> Amounts:
-    """Undoes the latest repayments, so that each credit returns to the lot that it was taken from."""
-    returned = []
-    while credits:
-        source_id, covered = lot.covered_by.pop()
-        returned.append((source_id, min(covered, credits)))
-        if covered > credits:
-            lot.covered_by.append([source_id, covered - credits])
-        credits -= min(covered, credits)
-    return returned
+def lapsed() -> QuerySet[Lot]:
+    return Lot.objects.filter(has_credits=True, paid=False, expires_at__lte=clock.now())
+
+
+def tidy(wallet: Wallet) -> None:
+    """Leaves no credits in a lot that has lapsed or owes another lot, and none at all beside debt."""
+    _return_borrowed(wallet)
+    _expire(wallet)
+    debtors = list(Lot.within(wallet.subledger).filter(debt__gt=0).order_by("id"))
+    full = Lot.within(wallet.subledger).filter(has_credits=True)
+    for debtor in debtors:
+        _repay(wallet, debtor, full.filter(pk=debtor.pk))
+    for debtor in debtors:
+        # Paid credits cover paid ones first, so that no free credit is used up while a refundable one stays.
+        _repay(wallet, debtor, full.order_by("-paid" if debtor.paid else "paid", "expires_at", "id"))
+
+
+def _return_borrowed(wallet: Wallet) -> None:
+    """Credits that come back to a charged-back lot take the place of those that other lots gave for it.
+
+    Otherwise a grant that repaid the debt would reappear as paid credits.
+    """
+    refilled = Lot.within(wallet.subledger).filter(CLAIMED, remaining__gt=F("debt")).order_by("id")
+    while lot := next((lot for lot in refilled.all() if lot.borrowed), None):
+        credits = min(lot.remaining - lot.debt, lot.borrowed)
+        put_back("debt_repaid", lot.origin, lot.account, lot.uncover(credits))
+        lot.cover(lot.id, credits)
+        lot.remaining -= credits
+        lot.save(update_fields=["remaining", "covered_by"])
+
+
+def _expire(wallet: Wallet) -> None:
+    for lot in lapsed().filter(subledger=wallet.subledger):
+        take_out("expiry", lot.origin, wallet.account(Code.EXPIRED), [(lot.id, lot.remaining)])
+        emit(wallet.subledger, "credits.expired", {"id": lot.origin, "player": wallet.player, "credits": lot.remaining})
+
+
+def _repay(wallet: Wallet, debtor: Lot, sources: QuerySet[Lot]) -> None:
+    taken = []
+    for source in sources if debtor.debt else []:
+        if credits := min(source.remaining, debtor.debt):
+            debtor.debt -= credits
+            debtor.cover(source.id, credits)
+            taken.append([source.id, credits])
+    if taken:
+        take_out("debt_repaid", debtor.origin, wallet.account(Code.OWED), taken)
+        debtor.save(update_fields=["debt", "covered_by"])

@@ -109,6 +109,7 @@ class Purchase(Record):
     Status = PurchaseStatus
 
     pack = models.TextField()
+    reference = models.TextField(default="", help_text="The client's own.")
     amount = models.BigIntegerField()
     currency = models.TextField()
     credits = models.BigIntegerField()
@@ -140,6 +141,10 @@ class Purchase(Record):
         pass
 
 
+# A lot that a chargeback has a claim on. Few lots are, so they have an index of their own.
+CLAIMED = Q(debt__gt=0) | ~Q(covered_by=[])
+
+
 class Lot(InSubledger):
     """Credits that came in together, and are all paid or all free."""
 
@@ -156,7 +161,7 @@ class Lot(InSubledger):
     )
     refunded = models.BigIntegerField(default=0, help_text="Set aside for a card refund, or gone with one.")
     debt = models.BigIntegerField(default=0, help_text="Charged back, and not yet covered.")
-    covered_by = lot_amounts()
+    covered_by = lot_amounts()  # What was taken for its chargeback: its own credits first, then other lots'.
 
     class Meta:
         indexes = [
@@ -170,7 +175,7 @@ class Lot(InSubledger):
                 fields=["expires_at"],
                 condition=Q(has_credits=True, expires_at__isnull=False),
             ),
-            models.Index(name="lot_in_debt", fields=["subledger"], condition=Q(debt__gt=0)),
+            models.Index(name="lot_claimed", fields=["subledger"], condition=CLAIMED),
         ]
         constraints = [
             models.CheckConstraint(
@@ -183,6 +188,25 @@ class Lot(InSubledger):
     @property
     def account(self) -> Account:
         return Account(self.subledger, Code.PAID if self.paid else Code.FREE)
+
+    @property
+    def borrowed(self) -> int:
+        """How much of its chargeback other lots have covered."""
+        return sum(credits for lot_id, credits in self.covered_by if lot_id != self.id)
+
+    def cover(self, lot_id: int, credits: int) -> None:
+        self.covered_by.insert(0 if lot_id == self.id else len(self.covered_by), [lot_id, credits])
+
+    def uncover(self, credits: int) -> list[list[int]]:
+        """Undoes the latest covers, so that each credit returns to the lot that it was taken from."""
+        returned = []
+        while credits:
+            lot_id, covered = self.covered_by.pop()
+            if covered > credits:
+                self.covered_by.append([lot_id, covered - credits])
+            returned.append([lot_id, min(covered, credits)])
+            credits -= min(covered, credits)
+        return returned
 
 
 class SpendStatus(models.TextChoices):

@@ -16,12 +16,12 @@ from payments.models import Operation, Payment
 from payments.models.payments import UNANSWERED
 from payments.routing import Card
 from wallets import lots
-from wallets.models import AFTER_CREDIT, CardRefund, Lot, Pack, Purchase, Wallet
+from wallets.models import AFTER_CREDIT, CardRefund, Lot, Pack, Purchase, PurchaseStatus, Wallet
 
 Status = Purchase.Status
 
 
-def buy(player: str, purchase_id: UUID, pack_id: str, currency: str, card: Card) -> None:
+def buy(player: str, purchase_id: UUID, pack_id: str, currency: str, card: Card, reference: str = "") -> None:
     pack = Pack.objects.select_related("merchant").filter(pk=pack_id, on_sale=True).first()
     if not pack:
         raise Invalid("pack", "No such pack is on sale")
@@ -35,6 +35,7 @@ def buy(player: str, purchase_id: UUID, pack_id: str, currency: str, card: Card)
         id=purchase_id,
         subledger=wallet.subledger,
         pack=pack.id,
+        reference=reference,
         amount=pack.prices[currency],
         currency=currency,
         credits=pack.credits,
@@ -78,10 +79,9 @@ def offer(purchase: Purchase, payment: Payment) -> Offer:
     if purchase.status not in AFTER_CREDIT:
         return Offer(0, 0, 0)
     paid, *bonus = _lots(purchase)
-    credits = min(paid.remaining, -(-payment.refundable * purchase.credits // purchase.amount))
+    credits = paid.remaining
     # Priced with the earlier refunds, so that refunds in several goes add up to the whole price.
     amount = purchase.amount * (paid.refunded + credits) // purchase.credits - sum(r.amount for r in _refunds(purchase))
-    amount = min(amount, payment.refundable)
     amount -= amount % routing.adapter(payment.provider).unit(purchase.currency)
     return Offer(amount, credits, sum(lot.remaining for lot in bonus)) if credits and amount > 0 else Offer(0, 0, 0)
 
@@ -121,6 +121,7 @@ def follow(wallet: Wallet, purchase: Purchase, payment: Payment) -> None:
         for card_refund in _refunds(purchase):
             _follow_refund(wallet, card_refund)
         taken_back = _take_back(wallet, purchase, payment)
+        purchase.follow_money(_standing(purchase, payment))
     elif payment.captured:
         purchase.charge()
         lots.add("purchase", wallet, purchase.id, paid=purchase.credits, free=purchase.bonus_credits)
@@ -129,12 +130,16 @@ def follow(wallet: Wallet, purchase: Purchase, payment: Payment) -> None:
         purchase.fail()
     if purchase.status != status_before or taken_back:
         purchase.save()
-        facts = {
-            name: getattr(purchase, name)
-            for name in ("id", "status", "pack", "amount", "currency", "credits", "bonus_credits")
-        }
-        about = {"player": wallet.player, "payment": payment.id, "failure_code": payment.failure_code}
-        emit(wallet.subledger, f"purchase.{purchase.status}", facts | about)
+        # `purchase.credited` goes out once, so that a consumer may count on it.
+        restored = purchase.status == Status.CREDITED and status_before in AFTER_CREDIT
+        _announce(wallet, purchase, payment, "restored" if restored else purchase.status)
+
+
+def _announce(wallet: Wallet, purchase: Purchase, payment: Payment, news: str) -> None:
+    sold = ("id", "reference", "status", "pack", "amount", "currency", "credits", "bonus_credits")
+    facts = {name: getattr(purchase, name) for name in sold}
+    facts |= {name: getattr(payment, name) for name in ("version", "refunded", "disputed", "failure_code")}
+    emit(wallet.subledger, f"purchase.{news}", facts | {"player": wallet.player, "payment": payment.id})
 
 
 def _follow_refund(wallet: Wallet, card_refund: CardRefund) -> None:
@@ -156,18 +161,19 @@ def _follow_refund(wallet: Wallet, card_refund: CardRefund) -> None:
 
 def _take_back(wallet: Wallet, purchase: Purchase, payment: Payment) -> int:
     """Money that went back in any way but our own refund takes its share of the credits, though never twice."""
-    refunds = list(_refunds(purchase))
     kept = payment.captured - payment.all_refunds - payment.disputed
-    lost = purchase.amount - kept - sum(card_refund.amount for card_refund in refunds)
-    change = sum(
-        lots.set_claim(wallet, lot, min(-(-lot.credits * lost // purchase.amount), lot.credits - lot.refunded))
-        for lot in _lots(purchase)
-    )
+    lost = purchase.amount - kept - sum(card_refund.amount for card_refund in _refunds(purchase))
+    change = 0
+    for lot in _lots(purchase):
+        share = -(-lot.credits * lost // purchase.amount)  # Rounds up, so that no credit outlives its money.
+        change += lots.set_claim(wallet, lot, min(share, lot.credits - lot.refunded))
     lots.tidy(wallet)
-    if any(card_refund.status == CardRefund.Status.PARKED for card_refund in refunds):
-        purchase.follow_money(Status.REFUND_PENDING)
-    elif payment.disputed or not payment.captured:
-        purchase.follow_money(Status.CHARGED_BACK)
-    else:
-        purchase.follow_money(Status.REFUNDED if payment.all_refunds else Status.CREDITED)
     return change
+
+
+def _standing(purchase: Purchase, payment: Payment) -> PurchaseStatus:
+    if _refunds(purchase).filter(status=CardRefund.Status.PARKED).exists():
+        return Status.REFUND_PENDING
+    if payment.disputed or not payment.captured:
+        return Status.CHARGED_BACK
+    return Status.REFUNDED if payment.all_refunds else Status.CREDITED

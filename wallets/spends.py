@@ -7,6 +7,7 @@ from uuid import UUID
 
 import msgspec
 from django.db import connection
+from django.db.models import OuterRef, QuerySet, Subquery
 
 from core import clock
 from core.fields import Amount, Body, KeyText, Name
@@ -77,6 +78,12 @@ def spend(client_id: int, orders: Sequence[Order]) -> list[Answer]:
             )
             for order, row, (replayed, refused, balance, spent_at) in zip(orders, rows, cursor.fetchall(), strict=True)
         ]
+
+
+def undelivered() -> QuerySet[Spend]:
+    """Each with its `player`."""
+    overdue = Spend.objects.filter(remind_at__isnull=False, created_at__lte=clock.now() - DELIVERY_TIME)
+    return overdue.annotate(player=Subquery(Wallet.objects.filter(subledger=OuterRef("subledger")).values("player")))
 
 
 def announce(player: str, spent: Spend, event_type: str, **data: object) -> None:

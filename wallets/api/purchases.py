@@ -1,5 +1,5 @@
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
 import msgspec
@@ -11,7 +11,8 @@ from core.locks import one_snapshot
 from core.models import Scope, Subledger
 from core.refusals import Refusal, Refused
 from payments.api.merchants import merchant_for
-from payments.models import Payment
+from payments.models import Operation, Payment
+from payments.providers.base import Kind
 from payments.routing import Card
 from wallets import purchases
 from wallets.models import Pack, Purchase, Wallet, player_subledger
@@ -40,6 +41,11 @@ class NewPurchase(Body):
     pack: Name
     currency: Currency
     card: Card
+    reference: Text | None = None
+
+
+class PurchaseQuery(PageQuery):
+    reference: Text | None = None
 
 
 class NewCardRefund(Body):
@@ -47,10 +53,20 @@ class NewCardRefund(Body):
     expected_amount: Amount | None = None
 
 
+class RefundView(msgspec.Struct):
+    id: UUID
+    status: Literal["pending", "succeeded", "failed"]
+    amount: int
+    provider_reference: str
+    failure_code: str
+    created_at: datetime
+
+
 class PurchaseView(msgspec.Struct):
     id: UUID
     player: str
     pack: str
+    reference: str
     status: str
     processing: Annotated[bool, msgspec.Meta(description="The provider's answer is not known yet.")]
     amount: int
@@ -62,6 +78,8 @@ class PurchaseView(msgspec.Struct):
     failure_code: str
     action: dict[str, Any] | None
     refunded: int
+    disputed: int
+    refunds: list[RefundView]
     refund_offer: purchases.Offer
     created_at: datetime
 
@@ -70,12 +88,14 @@ class PurchaseView(msgspec.Struct):
 def _show(purchase_id: UUID) -> PurchaseView:
     purchase = Purchase.load(purchase_id)
     payment = Payment.load(purchase.payment_id)
+    refunds = Operation.within(payment.subledger).filter(payment=payment, kind=Kind.REFUND).order_by("position")
     return fill(
         PurchaseView,
         purchase,
-        **{name: getattr(payment, name) for name in ("processing", "failure_code", "action", "refunded")},
+        **{name: getattr(payment, name) for name in ("processing", "failure_code", "action", "refunded", "disputed")},
         player=payment.reference,
         payment_status=payment.status,
+        refunds=[fill(RefundView, row, status="pending" if row.is_open else row.status) for row in refunds],
         refund_offer=purchases.offer(purchase, payment),
     )
 
@@ -103,17 +123,20 @@ def get_pack(call: Call, pack: Name) -> PackView:
 @route("POST", "wallets/<player>/purchases", 201, keyed=True)
 def buy_pack(call: Call, player: Name, body: NewPurchase) -> PurchaseView:
     """Charges the card and credits the wallet. It stays `started` while the outcome is unknown."""
-    return call.once(
-        player_subledger(player),
-        lambda purchase_id: purchases.buy(player, purchase_id, body.pack, body.currency, body.card),
-        _show,
-        wait=True,
-    )
+
+    def act(purchase_id: UUID) -> None:
+        purchases.buy(player, purchase_id, body.pack, body.currency, body.card, body.reference or "")
+
+    return call.once(player_subledger(player), act, _show, wait=True)
 
 
 @route("GET", "wallets/<player>/purchases")
-def list_purchases(call: Call, player: Name, query: PageQuery) -> Page[PurchaseView]:
-    return newest_first(call, query, Purchase.within(found(Wallet.of(player)).subledger), lambda row: _show(row.id))
+def list_purchases(call: Call, player: Name, query: PurchaseQuery) -> Page[PurchaseView]:
+    """Newest first. Filter by `reference` to find a purchase whose answer was lost."""
+    rows = Purchase.within(player_subledger(player).id)
+    if query.reference is not None:
+        rows = rows.filter(reference=query.reference)
+    return newest_first(call, query, rows, lambda row: _show(row.id))
 
 
 @route("GET", "wallets/<player>/purchases/<purchase>")

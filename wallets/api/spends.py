@@ -5,6 +5,7 @@ from django.conf import settings
 
 from core import limits
 from core.api.openapi import one_of
+from core.api.paging import Page, PageQuery, newest_first
 from core.api.routing import Call, Routes, found
 from core.fields import Amount, Body, Name, Text, fill
 from core.models import Scope
@@ -31,6 +32,7 @@ class DeliveryReport(Body):
 
 class ItemRefund(Body):
     reason: Text
+    even_if_consumed: Annotated[bool, msgspec.Meta(description="Support's override.")] = False
 
 
 class NewPrice(Body):
@@ -80,6 +82,12 @@ def spend_in_batch(call: Call, body: Batch) -> BatchResults:
     )
 
 
+@route("GET", "spends/undelivered")
+def list_undelivered_spends(call: Call, query: PageQuery) -> Page[SpendView]:
+    """The spends that have had no delivery report for an hour, newest first."""
+    return newest_first(call, query, spends.undelivered(), lambda spent: fill(SpendView, spent))
+
+
 def _find(player: str, spend: str) -> tuple[Wallet, Spend]:
     wallet = found(Wallet.of(player))
     return wallet, found(wallet.own(Spend, spend))
@@ -104,10 +112,10 @@ def report_delivery(call: Call, player: Name, spend: Name, body: DeliveryReport)
 
 @route("POST", "wallets/<player>/spends/<spend>/refund", keyed=True)
 def refund_spend(call: Call, player: Name, spend: Name, body: ItemRefund) -> SpendView:
-    """Returns the credits to the lots that they came from. A consumed item is refused."""
+    """Returns the credits to the lots that they came from. A consumed item is refused, unless overridden."""
     return call.once(
         player_subledger(player),
-        lambda _: spends.refund(*_find(player, spend), body.reason),
+        lambda _: spends.refund(*_find(player, spend), body.reason, even_if_consumed=body.even_if_consumed),
         lambda _: get_spend(call, player, spend),
     )
 

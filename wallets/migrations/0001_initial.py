@@ -69,7 +69,13 @@ class Migration(migrations.Migration):
                         fields=["expires_at"],
                         name="lot_expiry_due",
                     ),
-                    models.Index(condition=models.Q(("debt__gt", 0)), fields=["subledger"], name="lot_in_debt"),
+                    models.Index(
+                        condition=models.Q(
+                            ("debt__gt", 0), models.Q(("covered_by", []), _negated=True), _connector="OR"
+                        ),
+                        fields=["subledger"],
+                        name="lot_claimed",
+                    ),
                 ],
                 "constraints": [
                     models.CheckConstraint(
@@ -129,6 +135,7 @@ class Migration(migrations.Migration):
                 ("id", models.UUIDField(primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(default=core.clock.now)),
                 ("pack", models.TextField()),
+                ("reference", models.TextField(default="", help_text="The client's own.")),
                 ("amount", models.BigIntegerField()),
                 ("currency", models.TextField()),
                 ("credits", models.BigIntegerField()),
