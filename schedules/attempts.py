@@ -11,6 +11,9 @@ from schedules import times
 from schedules.models import Charge
 from schedules.state import PlanState
 
+# Counts the retries that people ask for too. Stripe advises at most eight, which fits every card network's limit.
+MOST_DECLINES = 9
+
 
 def payment_id(charge: Charge) -> UUID:
     """Of its latest attempt. The provider's key derives from this, so it is the same whoever starts it."""
@@ -23,6 +26,8 @@ def start(state: PlanState, charge: Charge) -> None:
     if plan.card_refusal:
         fail(state, charge, plan.card_refusal)
         return
+    if plan.is_opening:
+        plan.await_provider()  # The card before this one may have asked for the cardholder.
     charge.attempts += 1
     payment = payments.authorize(
         payment_id(charge),
@@ -48,31 +53,33 @@ def abandon(state: PlanState) -> None:
 
 def succeed(state: PlanState, charge: Charge, payment: Payment) -> None:
     charge.succeed(payment.amount)
+    if state.plan.is_opening:
+        state.plan.run()
     state.tell("charge_succeeded", charge, payment=payment.id)
 
 
 def fail(state: PlanState, charge: Charge, code: str, retry_not_before: datetime | None = None) -> None:
+    """`retry_not_before` is given for a failure that is only for now."""
     plan = state.plan
-    was_running = charge is state.running
     charge.declines += 1
     charge.failure_code = code
-    if code in NEVER_RETRY:
+    if code in NEVER_RETRY or charge.declines >= MOST_DECLINES:
         plan.card_refusal = code
     if not plan.is_live and code == "cancelled":
         charge.cancel()
     elif not plan.is_live:
         charge.fail(code)
-    elif was_running and any(change.card for change in state.pending_changes()):
-        charge.schedule(None)  # The guest has brought another card already.
+    elif charge is state.running and state.has_card_waiting():
+        charge.schedule(None)
     elif plan.is_opening:
         charge.fail(code)
         plan.decline()
-        state.tell("declined", charge)
+        state.tell("declined", charge, reason=code)
     elif retry_not_before and (retry_at := times.retry_at(plan, charge, retry_not_before)):
         charge.schedule(retry_at)
-        state.tell("charge_retrying", charge)
+        state.tell("charge_retrying", charge, reason=code)
     else:
         charge.fail(code)
         plan.deadline_at = plan.deadline_at or times.deadline(plan)
-        state.tell("charge_failed", charge, audience="hotel")
+        state.tell("charge_failed", charge, audience="hotel", reason=code)
         state.tell("card_needed", charge, audience="guest", reason="declined" if code in NEVER_RETRY else code)

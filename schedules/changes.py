@@ -16,13 +16,13 @@ def apply(state: PlanState, change: Change) -> None:
     else:
         change.apply(plan)
         plan.total = change.total or plan.total
-        plan.waived = min(plan.waived + (change.waive or 0), plan.total)
-        if change.check_in:
+        plan.forgiven += change.waive or 0
+        if change.check_in and change.check_in != plan.check_in:
             _move(state, change.check_in)
         if change.card:
             _replace_card(state, change.card)
         if change.cancel:
-            plan.waived = plan.total - kept(plan, change)
+            plan.forgiven = plan.total - kept(plan, change)
         state.tell("cancelled" if change.cancel else "changed", change=change.id, reason=change.reason)
     change.save()
 
@@ -30,13 +30,13 @@ def apply(state: PlanState, change: Change) -> None:
 def kept(plan: Plan, cancellation: Change) -> int:
     """The policy is read as of the request, however long the cancellation then waited."""
     allowed = amounts.kept_by_policy(plan, cancellation.created_at) if cancellation.keep is None else cancellation.keep
-    paid = max(plan.paid - plan.refunded, 0)
-    keep = min(allowed, paid, plan.total)
-    return keep - (keep - paid) % adapter(plan.provider).unit(plan.currency) if keep else 0
+    keep = min(allowed, max(plan.paid - plan.refunded, 0), plan.price)
+    return keep - keep % adapter(plan.provider).unit(plan.currency)
 
 
 def _move(state: PlanState, check_in: date) -> None:
     plan, now = state.plan, clock.now()
+    deadline_was_check_in = plan.deadline_at == times.latest_deadline(plan)
     plan.check_in = check_in
     for charge in state.unpaid:
         due_at = times.due_at(plan, charge.days_before_check_in, now)
@@ -45,7 +45,9 @@ def _move(state: PlanState, check_in: date) -> None:
         if due_at > now:  # Not due after all, so an earlier failure no longer counts against the booking.
             charge.schedule(None)
             charge.declines, charge.defaulted = 0, False
-    if plan.deadline_at:
+    if deadline_was_check_in:
+        plan.deadline_at = times.deadline(plan)
+    elif plan.deadline_at:
         plan.deadline_at = min(plan.deadline_at, times.latest_deadline(plan))
 
 
@@ -53,7 +55,8 @@ def _replace_card(state: PlanState, card: dict[str, str]) -> None:
     plan = state.plan
     if (card["token"], card["provider"]) != (plan.token, plan.provider):
         plan.card_refusal = ""
+        for charge in state.charges:
+            charge.declines = 0
     plan.token, plan.customer, plan.provider = card["token"], card.get("customer", ""), card["provider"]
     for charge in state.unpaid:
         charge.schedule(None)
-        charge.declines = 0

@@ -52,6 +52,7 @@ class Plan(Record):
     refunded = models.BigIntegerField(default=0, help_text="Counts from the moment that a refund is owed.")
     open = models.BigIntegerField()
     waived = models.BigIntegerField(default=0)
+    forgiven = models.BigIntegerField(default=0, help_text="Waived on purpose, not for being too small to charge.")
     disputed = models.BigIntegerField(default=0)
     refund_owed = models.BigIntegerField(default=0, help_text="The part of `refunded` that is not on its way.")
     deadline_at = models.DateTimeField(null=True, help_text="When it is cancelled for want of a card that pays.")
@@ -86,6 +87,11 @@ class Plan(Record):
         return Card(self.token, self.customer or None, self.provider)  # type: ignore[arg-type]
 
     @property
+    def price(self) -> int:
+        """What the guest is to have paid in the end."""
+        return max(self.total - self.forgiven, 0)
+
+    @property
     def is_live(self) -> bool:
         return self.status in LIVE
 
@@ -93,8 +99,12 @@ class Plan(Record):
     def is_opening(self) -> bool:
         return self.status in OPENING
 
-    @transition(status, OPENING, GET_STATE(lambda _, status: status, OPENING))
-    def keep_opening(self, status: PlanStatus) -> None:
+    @transition(status, OPENING, PlanStatus.PROCESSING)
+    def await_provider(self) -> None:
+        pass
+
+    @transition(status, PlanStatus.PROCESSING, PlanStatus.REQUIRES_ACTION)
+    def ask_cardholder(self) -> None:
         pass
 
     @transition(status, LIVE, GET_STATE(lambda self: self._standing(), RUNNING))
@@ -106,11 +116,11 @@ class Plan(Record):
 
     @transition(status, OPENING, PlanStatus.DECLINED)
     def decline(self) -> None:
-        self.deadline_at = None
+        self.forgiven = self.total
 
     @transition(status, LIVE, PlanStatus.CANCELLED)
     def cancel(self) -> None:
-        self.deadline_at = None
+        pass
 
 
 class ChargeStatus(models.TextChoices):

@@ -1,14 +1,16 @@
 """What a provider's word on a payment means for the plan that the payment belongs to."""
 
+from datetime import datetime
 from typing import Any
 
 from django.dispatch import receiver
 
+from core import clock
 from payments.history import payment_changed
 from payments.models import Operation, Payment
-from payments.providers.base import Kind
+from payments.outcomes import CAPTURE_FAILED
 from schedules import attempts
-from schedules.models import Charge, Plan
+from schedules.models import RUNNING, Charge, Plan
 from schedules.state import PlanState
 from schedules.upkeep import editing
 
@@ -20,32 +22,40 @@ def follow_payment(payment: Payment, operation: Operation | None, **_: Any) -> N
     with editing(Plan.load(Charge.load(payment.owner).plan_id)) as state:
         if operation and operation.external and operation.status == Operation.Status.SUCCEEDED:
             # Made at the provider's dashboard: it settles what the plan owed, and the rest is waived.
-            state.plan.waived += max(sum(paid.all_refunds for paid in state.payments()) - state.plan.refunded, 0)
-        _follow_attempt(state, state.charge(payment.owner), payment, operation)
+            state.plan.forgiven += max(operation.amount - state.plan.refund_owed, 0)
+        _follow_charge(state, state.charge(payment.owner), operation)
 
 
-def _follow_attempt(state: PlanState, charge: Charge, payment: Payment, operation: Operation | None) -> None:
-    is_running = charge is state.running and payment.id == attempts.payment_id(charge)
-    if is_running and payment.status == Payment.Status.REQUIRES_ACTION:
-        if state.plan.status == Plan.Status.PROCESSING:
-            state.plan.keep_opening(Plan.Status.REQUIRES_ACTION)
-            state.tell("requires_action", charge, payment=payment.id)
-        if not state.plan.is_opening or any(change.card for change in state.pending_changes()):
-            attempts.abandon(state)  # Nobody is there to finish it.
-    elif is_running and not payment.processing and not payment.captured:
-        attempts.fail(
-            state, charge, payment.failure_code or "capture_failed", operation.retry_at if operation else None
-        )
-    elif is_running and payment.captured:
-        attempts.succeed(state, charge, payment)
-    elif operation and operation.kind == Kind.AUTHORIZE and charge is not state.running:
-        _follow_late_word(state, charge, payment)
+def _follow_charge(state: PlanState, charge: Charge, operation: Operation | None) -> None:
+    """Looks at every attempt, since an earlier one can still succeed or fail days later."""
+    tried = {payment.id: payment for payment in state.payments() if payment.owner == charge.id}
+    latest = tried[attempts.payment_id(charge)]
+    paid = next((payment for payment in tried.values() if payment.captured), None)
+    if latest.processing:
+        return
+    if latest.status == Payment.Status.REQUIRES_ACTION:
+        _await_cardholder(state, charge, latest)
+    elif paid:
+        if charge.status != Charge.Status.SUCCEEDED:
+            attempts.succeed(state, charge, paid)
+    elif charge is state.running:
+        _follow_failure(state, charge, latest.failure_code, operation.retry_at if operation else None)
+    elif charge.status == Charge.Status.SUCCEEDED:
+        # Never tried again unasked, since the provider may still capture that attempt after all.
+        attempts.fail(state, charge, CAPTURE_FAILED)
 
 
-def _follow_late_word(state: PlanState, charge: Charge, payment: Payment) -> None:
-    is_paid = any(attempt.captured for attempt in state.payments() if attempt.owner == charge.id)
-    if payment.captured and charge.status != Charge.Status.SUCCEEDED:
-        attempts.succeed(state, charge, payment)
-    elif not is_paid and charge.status == Charge.Status.SUCCEEDED:
-        # Never tried again unasked, since the provider may still capture the first attempt after all.
-        attempts.fail(state, charge, "capture_failed")
+def _await_cardholder(state: PlanState, charge: Charge, payment: Payment) -> None:
+    if not state.plan.is_opening or state.has_card_waiting():
+        attempts.abandon(state)  # Nobody is there to finish it.
+    elif state.plan.status == Plan.Status.PROCESSING:
+        state.plan.ask_cardholder()
+        state.tell("requires_action", charge, payment=payment.id)
+
+
+def _follow_failure(state: PlanState, charge: Charge, code: str, retry_not_before: datetime | None) -> None:
+    if code == "resolved_by_staff":  # An outage swallowed the attempt, which says nothing about the card.
+        retry_not_before = clock.now()
+    elif code == "cancelled" and state.plan.status in RUNNING:  # By us, because it asked for the cardholder.
+        code = "authentication_required"
+    attempts.fail(state, charge, code, retry_not_before)

@@ -67,8 +67,10 @@ def change(
         terms.check_check_in(plan, check_in)
     if waive and PlanState.load(plan).running:
         raise Refused(Refusal.PAYMENT_PROCESSING)
-    if waive and waive > plan.total - plan.waived:
-        raise Invalid("waive", "It is more than the guest owes in all")
+    if waive is not None:
+        routing.check_unit(provider, waive, plan.currency, "waive")
+        if not 0 < waive <= plan.price:
+            raise Invalid("waive", "Expected more than zero, and no more than the guest owes in all")
     stored_card = card and msgspec.to_builtins(card) | {"provider": provider.name}
     _ask(
         plan,

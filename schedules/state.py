@@ -7,6 +7,7 @@ from uuid import UUID
 
 import msgspec
 
+from core import clock
 from core.fields import fill
 from core.outbox import emit
 from payments.models import Payment
@@ -67,6 +68,11 @@ class PlanState:
     def unpaid(self) -> list[Charge]:
         return sorted((charge for charge in self.charges if charge.status in UNPAID), key=lambda charge: charge.due_at)
 
+    @property
+    def to_remind(self) -> list[Charge]:
+        now = clock.now()
+        return [charge for charge in self.unpaid if not charge.reminded and charge.due_at > now]
+
     def charge(self, charge_id: UUID | None) -> Charge:
         return next(charge for charge in self.charges if charge.id == charge_id)
 
@@ -79,6 +85,9 @@ class PlanState:
         changes = Change.within(self.plan.subledger).filter(plan=self.plan, status=Change.Status.PENDING)
         return list(changes.order_by("version"))
 
+    def has_card_waiting(self) -> bool:
+        return any(change.card for change in self.pending_changes())
+
     def tell(self, event_type: str, charge: Charge | None = None, **data: Any) -> None:
         self.news.append((f"plan.{event_type}", charge, data))
 
@@ -87,10 +96,12 @@ class PlanState:
 
     def save(self) -> None:
         plan = self.plan
-        if not self.news and self._facts() != self._facts_before:
-            self.tell("updated")
         # A reminder changes nothing, so it makes no client's version stale.
-        plan.version += any(event_type != "plan.charge_upcoming" for event_type, _, _ in self.news)
+        if any(event_type != "plan.charge_upcoming" for event_type, _, _ in self.news):
+            plan.version += 1
+        elif self._facts() != self._facts_before:
+            plan.version += 1
+            self.tell("updated")
         plan.save(force_insert=plan._state.adding)
         Charge.objects.bulk_create([charge for charge in self.charges if charge.id not in self._stored])
         for changed in self.charges:
@@ -98,5 +109,7 @@ class PlanState:
                 changed.save()
         facts = msgspec.to_builtins(fill(PlanFacts, plan))
         for event_type, charge, data in self.news:
+            if event_type == "plan.card_needed" and not plan.deadline_at:
+                continue  # A change that waited for the charge has made the card needless.
             about = {"charge": fill(ChargeFacts, charge)} if charge else {}
             emit(plan.subledger, event_type, facts | about | data, merchant=plan.merchant_id)

@@ -7,13 +7,14 @@ from django.db.models import Min, QuerySet
 
 from core import clock
 from core.ids import derived_id
-from core.jobs import claim_due, each, earliest, handle_due, job, wake, wake_together
+from core.jobs import claim_due, each, handle_due, job, wake, wake_together
 from core.locks import locked
 from payments.models import Operation, ProviderPause
 from payments.runner import BACKGROUND_SHARE
 from schedules import services, times
 from schedules.models import Charge, Plan
-from schedules.upkeep import editing
+from schedules.state import PlanState
+from schedules.upkeep import editing, finish
 
 SCAN_EVERY = timedelta(minutes=1)
 QUEUE_LEASE = timedelta(minutes=2)  # After this, the scan takes a queued charge's message to be lost.
@@ -57,27 +58,31 @@ def collect_charges(charge_ids: list[str]) -> None:
 def _collect(charge_id: str) -> None:
     with locked(Charge, charge_id) as charge:
         if charge.status == Charge.Status.QUEUED:
-            with editing(Plan.load(charge.plan_id)):
-                pass  # Upkeep starts the plan's next charge if it is due.
+            finish(PlanState.load(Plan.load(charge.plan_id)))  # This starts the plan's next charge if it is due.
 
 
-@job(every=SCAN_EVERY, next_due=earliest(Plan, "review_at"))
+def _reviewable() -> QuerySet[Plan]:
+    """While its provider is paused a guest may be unable to save a new card, so the deadline waits."""
+    return Plan.objects.exclude(provider__in=ProviderPause.objects.values("provider"))
+
+
+@job(every=SCAN_EVERY, next_due=lambda: _reviewable().aggregate(at=Min("review_at"))["at"])
 def review_plans() -> int:
     """Sends reminders, and cancels the plans whose deadline for a new card has passed."""
-    return handle_due(Plan.objects.all(), "review_at", _review)
+    return handle_due(_reviewable(), "review_at", _review)
 
 
 def _review(plan_id: UUID) -> None:
     with locked(Plan, plan_id) as plan:
         now = clock.now()
         with editing(plan) as state:
-            upcoming = next(iter(state.unpaid), None)
-            if plan.deadline_at and now - plan.deadline_at > OUTAGE:
+            if plan.deadline_at and now - plan.deadline_at > OUTAGE and not state.running:
                 # We were down, so the guest may not have been able to bring a card. They get that time back.
                 plan.deadline_at = now + min(now - plan.deadline_at, timedelta(days=1))
                 state.tell("deadline_extended")
-            elif upcoming and not upcoming.reminded and now < upcoming.due_at <= now + times.REMINDER_LEAD:
-                upcoming.reminded = True
-                state.tell("charge_upcoming", upcoming, audience="guest")
+            for charge in state.to_remind:
+                if charge.due_at <= now + times.REMINDER_LEAD:
+                    charge.reminded = True
+                    state.tell("charge_upcoming", charge, audience="guest")
         if plan.deadline_at and plan.deadline_at <= now and not state.running:
             services.cancel(plan, derived_id(plan.subledger, plan.id, "deadline"), asked_by="deadline", reason="unpaid")

@@ -8,8 +8,7 @@ from schedules.models import Charge, Plan
 
 REMINDER_LEAD = timedelta(days=3)
 FIRST_RETRY = timedelta(hours=1)
-# Five retries end within two days, and stay under every card network's limit: Stripe advises at most eight.
-MAX_RETRIES = 5
+MAX_RETRIES = 5  # They end within two days.
 LEAST_TIME_FOR_A_CARD = timedelta(hours=1)
 
 
@@ -33,13 +32,12 @@ def due_at(plan: Plan, days_before_check_in: int | None, now: datetime) -> datet
 
 
 def retry_at(plan: Plan, charge: Charge, not_before: datetime) -> datetime | None:
-    """Doubling gaps, a fifth either way. None once the retries are used up or would come after check-in."""
+    """Doubling gaps, a fifth either way. None once the retries are used up, or would leave no time for a new card."""
     if charge.declines > MAX_RETRIES:
         return None
     jitter = 0.8 + digest(charge.id, charge.attempts) % 400 / 1000
     moment = max(clock.now() + FIRST_RETRY * 2 ** (charge.declines - 1) * jitter, not_before)
-    is_first_retry_or_in_time = charge.declines == 1 or moment.astimezone(plan.zone).date() <= plan.check_in
-    return moment if is_first_retry_or_in_time else None
+    return moment if moment + LEAST_TIME_FOR_A_CARD < latest_deadline(plan) else None
 
 
 def latest_deadline(plan: Plan) -> datetime:

@@ -1,6 +1,6 @@
 """After anything happens to a plan, this works out what follows: figures, refunds and the next charge.
 
-The guest owes `total - waived`. Whatever was paid beyond that is refunded, and whatever is missing is open.
+Whatever was paid beyond the plan's price is refunded, and whatever is missing is open. The rest is waived.
 """
 
 from collections.abc import Iterator
@@ -29,16 +29,19 @@ def editing(plan: Plan) -> Iterator[PlanState]:
 
 
 def finish(state: PlanState) -> None:
-    attempts_so_far = state.payments()
+    plan, attempts_so_far = state.plan, state.payments()
+    owed_before = plan.refund_owed
     _count(state, attempts_so_far)
     if not state.running:
         for change in state.pending_changes():
             changes.apply(state, change)
         _count(state, attempts_so_far)
-        _send_refunds(state.plan, attempts_so_far)
+        _send_refunds(plan, attempts_so_far)
         _line_up(state)
-        if not state.plan.is_live:  # The charge that was just tried may have been the one at booking.
+        if plan.status == Plan.Status.DECLINED:  # Perhaps only now, by a risk rule.
             _count(state, attempts_so_far)
+    if owed_before and not plan.refund_owed:
+        failed_refunds(plan, attempts_so_far).update(attention="")  # The debt was settled some other way.
     _set_standing(state)
     state.save()
 
@@ -49,12 +52,12 @@ def _count(state: PlanState, attempts_so_far: list[Payment]) -> None:
     sent_back = sum(payment.all_refunds for payment in attempts_so_far)
     plan.paid = sum(payment.captured for payment in attempts_so_far)
     plan.disputed = sum(payment.disputed for payment in attempts_so_far)
-    plan.refunded = max(sent_back, plan.paid + in_flight - max(plan.total - plan.waived, 0))
+    plan.refunded = max(sent_back, plan.paid + in_flight - plan.price)
     # A chargeback has already given the guest that much.
     plan.refund_owed = max(plan.refunded - sent_back - plan.disputed, 0)
-    unaccounted = plan.total - plan.paid + plan.refunded - in_flight
-    plan.open = in_flight + _spread(state, max(unaccounted - plan.waived, 0) if plan.is_live else 0)
-    plan.waived = plan.total - plan.paid + plan.refunded - plan.open
+    missing = plan.price - (plan.paid - plan.refunded) - in_flight
+    plan.open = in_flight + _spread(state, missing if plan.is_live else 0)
+    plan.waived = plan.total - (plan.paid - plan.refunded) - plan.open
 
 
 def _spread(state: PlanState, amount: int) -> int:
@@ -131,16 +134,12 @@ def _line_up(state: PlanState) -> None:
 
 
 def _set_standing(state: PlanState) -> None:
-    plan, unpaid, running = state.plan, state.unpaid, state.running
-    if not any(charge.defaulted for charge in [*unpaid, *filter(None, [running])]):
+    plan, running = state.plan, state.running
+    if not any(charge.defaulted for charge in [*state.unpaid, *filter(None, [running])]) or not plan.is_live:
         plan.deadline_at = None
-    if plan.is_live and not (plan.is_opening and running and running is state.charges[0]):
+    plan.review_at = None
+    if plan.is_live and not (plan.is_opening and running):
         plan.run()
-    if running or not plan.is_live:
-        plan.review_at = None
-    elif plan.deadline_at:
-        plan.review_at = plan.deadline_at
-    elif unpaid and not unpaid[0].reminded and unpaid[0].due_at > clock.now():
-        plan.review_at = unpaid[0].due_at - times.REMINDER_LEAD
-    else:
-        plan.review_at = None
+        reminders = [charge.due_at - times.REMINDER_LEAD for charge in state.to_remind]
+        # The deadline waits for an attempt in progress, however long an outage makes that.
+        plan.review_at = min(filter(None, [*reminders, None if running else plan.deadline_at]), default=None)

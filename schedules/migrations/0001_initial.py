@@ -61,6 +61,12 @@ class Migration(migrations.Migration):
                 ),
                 ("open", models.BigIntegerField()),
                 ("waived", models.BigIntegerField(default=0)),
+                (
+                    "forgiven",
+                    models.BigIntegerField(
+                        default=0, help_text="Waived on purpose, not for being too small to charge."
+                    ),
+                ),
                 ("disputed", models.BigIntegerField(default=0)),
                 (
                     "refund_owed",
