@@ -2,7 +2,7 @@
 -- Each is judged on its own. One player's spends apply in the order given, and a repeated key replays.
 CREATE OR REPLACE FUNCTION wallet_spend(client bigint, spends jsonb, now timestamptz, remind timestamptz)
 RETURNS TABLE (place int, replayed boolean, refused text, balance_after bigint, spent_at timestamptz)
-LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 DECLARE
     asked record;
     earlier record;
@@ -61,16 +61,21 @@ BEGIN
             missing := asked.price;
             free_credits := 0;
             from_lots := '{}';
-            WHILE missing > 0 LOOP
-                SELECT id, paid, least(remaining, missing) AS taken INTO STRICT lot FROM wallets_lot
+            -- One scan, left early. A query for each lot would pass over all those just emptied, again and again.
+            FOR lot IN
+                SELECT id, paid, remaining AS taken FROM wallets_lot
                 WHERE subledger = asked.subledger AND has_credits AND (expires_at IS NULL OR expires_at > now)
-                ORDER BY paid, expires_at, id LIMIT 1;
+                ORDER BY paid, expires_at, id
+            LOOP
+                lot.taken := least(lot.taken, missing);
                 UPDATE wallets_lot SET remaining = remaining - lot.taken
                 WHERE subledger = asked.subledger AND id = lot.id;
                 missing := missing - lot.taken;
                 free_credits := free_credits + CASE WHEN lot.paid THEN 0 ELSE lot.taken END;
                 from_lots := from_lots || ARRAY[[lot.id, lot.taken]];
+                EXIT WHEN missing = 0;
             END LOOP;
+            ASSERT missing = 0, 'A wallet''s lots hold less than its balance';
 
             in_wallet := in_wallet - asked.price;
             balance_after := in_wallet;

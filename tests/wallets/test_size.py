@@ -1,0 +1,61 @@
+"""Cost is counted in the rows and pages that PostgreSQL reads, which do not depend on the machine's load."""
+
+from uuid import uuid4
+
+from django.db import connection, transaction
+
+from core.ids import random_id
+from core.money import CREDITS
+from ledger.chart import Code
+from ledger.services import Move, post
+from wallets import spends
+from wallets.models import Lot, Wallet
+
+READ_SO_FAR = """SELECT sum(pg_stat_get_xact_tuples_returned(oid)), sum(pg_stat_get_xact_blocks_fetched(oid))
+                 FROM pg_class WHERE relnamespace = 'public'::regnamespace"""
+
+
+def add_lots(player, count):
+    wallet = Wallet.of(player)
+    lots = [Lot(subledger=wallet.subledger, origin=uuid4(), paid=False, credits=1, remaining=1) for _ in range(count)]
+    Lot.objects.bulk_create(lots)
+    move = Move(wallet.account(Code.GRANTED), wallet.account(Code.FREE), count)
+    post("grant", random_id(wallet.subledger), CREDITS, move)
+
+
+def spend(world, player, *prices):
+    answers = spends.spend(world.client.pk, [spends.Order(player, "sword", price, uuid4().hex) for price in prices])
+    assert [answer.outcome.price for answer in answers] == list(prices)
+
+
+def cost_of_spend(world, player, price):
+    """Rows, and pages."""
+    with transaction.atomic(), connection.cursor() as cursor:
+        before = cursor.execute(READ_SO_FAR).fetchone()
+        spend(world, player, price)
+        after = cursor.execute(READ_SO_FAR).fetchone()
+    return [int(now - then) for now, then in zip(after, before, strict=True)]
+
+
+def test_a_wallet_with_thousands_of_lots_and_entries_spends_as_cheaply_as_a_new_one(world):
+    for player in ("old", "new"):
+        world.grant(10, player)
+    add_lots("old", 5000)
+    for _ in range(4):
+        spend(world, "old", *[1] * 500)  # Empties 2,000 lots, and writes 4,000 entries.
+    connection.cursor().execute("VACUUM ANALYZE")  # As autovacuum would have, in a wallet's long life.
+    for player in ("old", "new"):
+        spend(world, player, 1)
+
+    (old_rows, old_pages), (new_rows, new_pages) = (cost_of_spend(world, player, 1) for player in ("old", "new"))
+    assert 0 < old_rows <= new_rows + 20  # PL/pgSQL fetches ten lots ahead.
+    assert 0 < old_pages <= new_pages * 1.5
+
+
+def test_a_spend_across_ten_times_the_lots_costs_about_ten_times_as_much(world):
+    costs = []
+    for player, count in (("few", 300), ("many", 3000)):
+        world.grant(1, player)
+        add_lots(player, count)
+        costs.append(cost_of_spend(world, player, count))
+    assert all(many <= 15 * few for few, many in zip(*costs, strict=True))
