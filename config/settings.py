@@ -1,5 +1,6 @@
 """Production settings. Everything that differs between installations comes from the environment."""
 
+from datetime import timedelta
 from pathlib import Path
 
 import environ
@@ -24,15 +25,19 @@ REDIS_URL = env.str("REDIS_URL")
 REDIS_KEY_PREFIX = env.str("REDIS_KEY_PREFIX", default="quittance:")
 
 INSTALLED_APPS = [
-    "unfold",
-    "django.contrib.admin",
+    "console",  # First, so that its templates replace Unfold's.
+    "unfold.apps.BasicAppConfig",
+    "console.apps.ConsoleAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.messages",
     "django.contrib.postgres",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "axes",
     "django_celery_beat",
+    "django_otp",
+    "django_otp.plugins.otp_totp",
     "drf_spectacular",
     "pgtrigger",
     "core",
@@ -40,7 +45,6 @@ INSTALLED_APPS = [
     "payments",
     "schedules",
     "wallets",
-    "console",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
@@ -49,8 +53,10 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django_otp.middleware.OTPMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "config.urls"
 TEMPLATES = [
@@ -70,7 +76,35 @@ STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True  # The console's few assets are served from the packages, with no build step.
 TIME_ZONE = "UTC"
 USE_I18N = False
-UNFOLD = {"SITE_TITLE": "Quittance", "SITE_HEADER": "Quittance"}
+UNFOLD: dict[str, object] = {
+    "SITE_TITLE": "Quittance",
+    "SITE_HEADER": "Quittance",
+    "SITE_URL": None,
+    "SITE_ICON": "/static/console/icon.svg",
+    "SITE_FAVICONS": [{"rel": "icon", "href": "/static/console/icon.svg"}],
+    "SHOW_HISTORY": False,
+    "STYLES": ["/static/console/console.css"],
+    "COLORS": {"primary": {"400": "#9aa2ff", "500": "#7479f7", "600": "#4f46e5", "700": "#4338ca"}},
+    "SIDEBAR": {"navigation": "console.pages.navigation"},
+    "LOGIN": {"form": "console.login.LoginForm"},
+}
+
+LOGIN_REDIRECT_URL = "admin:index"
+SESSION_COOKIE_AGE = 12 * 3600
+STAFF_SECOND_FACTOR = True
+# What one person may give away in 24 hours with no second person, in major units, such as "default=500,JPY=75000".
+STAFF_DAILY_LIMITS = {"default": "500", "JPY": "75000", "credits": "1000"} | env.dict("STAFF_DAILY_LIMITS", default={})
+OTP_TOTP_ISSUER = "Quittance"
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+# By account alone: behind a proxy everyone has one address, and a guesser can have many.
+AXES_LOCKOUT_PARAMETERS = ["username"]
+SILENCED_SYSTEM_CHECKS = ["axes.W006"]
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=30)
+AXES_RESET_ON_SUCCESS = True
+AXES_SENSITIVE_PARAMETERS = ["code"]
+AXES_LOCKOUT_TEMPLATE = "console/locked_out.html"
+AXES_ENABLE_ADMIN = False
 
 SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
 SECURE_HSTS_SECONDS = 365 * 24 * 3600

@@ -9,7 +9,7 @@ from django.db.models import Q
 
 from core import clock
 from core.ids import digest
-from core.records import InSubledger, Record, due_index
+from core.records import InSubledger, Record, due_index, folded
 
 
 class Subledger(models.Model):
@@ -71,7 +71,10 @@ class Request(Record):
     reply = models.TextField(null=True, help_text="The reply's body, or the refusal's detail, until pruned.")
 
     class Meta:
-        indexes = [models.Index(name="request_to_prune", fields=["created_at"], condition=Q(reply__isnull=False))]
+        indexes = [
+            models.Index(name="request_to_prune", fields=["created_at"], condition=Q(reply__isnull=False)),
+            models.Index(folded("key"), name="request_search"),
+        ]
 
 
 class Event(InSubledger):
@@ -87,6 +90,8 @@ class Event(InSubledger):
         indexes = [
             due_index("event_feed", "number"),
             models.Index(name="event_to_number", fields=["id"], condition=Q(number__isnull=True)),
+            # For timelines. Spends are left out, to keep their path short.
+            models.Index(name="event_history", fields=["subledger", "id"], condition=~Q(type="spend.created")),
         ]
 
     def __str__(self) -> str:

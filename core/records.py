@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import pgtrigger
 from django.db import models
+from django.db.models.functions import Lower
 
 from core import clock
 from core.ids import parse_id, subledger_of
@@ -62,3 +63,8 @@ def append_only() -> pgtrigger.Trigger:
 def due_index(name: str, field: str) -> models.Index:
     """Holds only the rows that a job still has to look at."""
     return models.Index(name=name, fields=[field], condition=models.Q(**{f"{field}__isnull": False}))
+
+
+def folded(text: Any) -> models.Func:
+    """Indexed, it finds a field's text in any letter case, at four bytes a row however long the text is."""
+    return models.Func(Lower(text), function="hashtext", output_field=models.IntegerField())

@@ -29,7 +29,7 @@ _environment = {
 keep_traffic_local()
 with patch.dict(os.environ, _environment):
     from config.settings import *  # noqa: F403
-    from config.settings import INSTALLED_APPS
+    from config.settings import INSTALLED_APPS, UNFOLD
 
 SANDBOX_DIR = _folder.path
 SANDBOX_URL = _addresses["url"]
@@ -44,6 +44,8 @@ CLOCK = "sandbox.advance.now"
 
 SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = False
 SECURE_HSTS_SECONDS = 0
+STAFF_SECOND_FACTOR = False
+UNFOLD = {**UNFOLD, "ENVIRONMENT": "Sandbox"}
 SESSION_COOKIE_NAME = f"{_secrets.namespace}-session"
 CSRF_COOKIE_NAME = f"{_secrets.namespace}-csrf"
 

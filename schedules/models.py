@@ -6,7 +6,7 @@ from django.db.models import F, Q
 from django_fsm import GET_STATE, FSMField, transition
 
 from core.models import Subledger
-from core.records import Record, due_index
+from core.records import Record, due_index, folded
 from payments.models.merchants import ProviderName, merchant_link
 from payments.routing import Card
 
@@ -62,6 +62,8 @@ class Plan(Record):
         indexes = [
             due_index("plan_review_due", "review_at"),
             models.Index(name="plan_time", fields=["created_at"]),
+            due_index("plan_deadline", "deadline_at"),
+            models.Index(folded("booking"), name="plan_search"),
         ]
         constraints = [
             models.UniqueConstraint(name="plan_number", fields=["subledger", "number"]),
@@ -164,6 +166,7 @@ class Charge(Record):
             models.Index(name="charge_due", fields=["provider", "run_at"], condition=Q(run_at__isnull=False)),
             models.Index(name="charge_running", fields=["due_at"], condition=Q(status__in=["queued", "in_progress"])),
             models.Index(name="charge_subledger", fields=["subledger"]),
+            models.Index(name="charge_time", fields=["created_at"]),
         ]
 
     @property
@@ -218,7 +221,10 @@ class Change(Record):
     before = models.JSONField(default=dict)
 
     class Meta:
-        indexes = [models.Index(name="change_subledger", fields=["subledger"])]
+        indexes = [
+            models.Index(name="change_subledger", fields=["subledger"]),
+            models.Index(name="change_time", fields=["created_at"]),
+        ]
 
     @transition(status, Status.PENDING, Status.APPLIED)
     def apply(self, plan: Plan) -> None:

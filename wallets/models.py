@@ -12,7 +12,7 @@ from core import clock, fields
 from core.ids import derived_id
 from core.models import Subledger
 from core.money import MAX_AMOUNT
-from core.records import InSubledger, Record, due_index
+from core.records import InSubledger, Record, due_index, folded
 from core.refusals import Invalid
 from ledger.chart import Account, Code
 from payments.models.merchants import merchant_link
@@ -65,7 +65,11 @@ class Wallet(Record):
 
     class Meta:
         constraints = [models.UniqueConstraint(name="one_wallet", fields=["subledger"])]
-        indexes = [models.Index(name="wallet_time", fields=["created_at"])]
+        indexes = [
+            models.Index(name="wallet_time", fields=["created_at"]),
+            models.Index(name="wallet_frozen", fields=["created_at"], condition=Q(frozen=True)),
+            models.Index(folded("player"), name="wallet_search"),
+        ]
 
     def __str__(self) -> str:
         return self.player
@@ -117,7 +121,10 @@ class Purchase(Record):
     status = FSMField(choices=PurchaseStatus, default=P.STARTED)
 
     class Meta:
-        indexes = [models.Index(name="purchase_history", fields=["subledger", "created_at"])]
+        indexes = [
+            models.Index(name="purchase_history", fields=["subledger", "created_at"]),
+            models.Index(name="purchase_time", fields=["created_at"]),
+        ]
 
     @property
     def payment_id(self) -> UUID:
@@ -256,6 +263,9 @@ class CardRefund(Record):
     amount = models.BigIntegerField()
     lots = lot_amounts()
     status = FSMField(choices=Status, default=Status.PARKED)
+
+    class Meta:
+        indexes = [models.Index(name="card_refund_time", fields=["created_at"])]
 
     @property
     def credits(self) -> int:

@@ -1,6 +1,7 @@
 import django.contrib.postgres.fields
 import django.core.validators
 import django.db.models.deletion
+import django.db.models.functions.text
 from django.db import migrations, models
 
 import core.clock
@@ -129,6 +130,11 @@ class Migration(migrations.Migration):
                 "indexes": [
                     models.Index(condition=models.Q(("number__isnull", False)), fields=["number"], name="event_feed"),
                     models.Index(condition=models.Q(("number__isnull", True)), fields=["id"], name="event_to_number"),
+                    models.Index(
+                        condition=models.Q(("type", "spend.created"), _negated=True),
+                        fields=["subledger", "id"],
+                        name="event_history",
+                    ),
                 ],
             },
         ),
@@ -186,7 +192,15 @@ class Migration(migrations.Migration):
                 "indexes": [
                     models.Index(
                         condition=models.Q(("reply__isnull", False)), fields=["created_at"], name="request_to_prune"
-                    )
+                    ),
+                    models.Index(
+                        models.Func(
+                            django.db.models.functions.text.Lower("key"),
+                            function="hashtext",
+                            output_field=models.IntegerField(),
+                        ),
+                        name="request_search",
+                    ),
                 ],
             },
         ),

@@ -2,6 +2,7 @@ import datetime
 
 import django.db.models.deletion
 import django.db.models.expressions
+import django.db.models.functions.text
 import django_fsm
 import pgtrigger.compiler
 import pgtrigger.migrations
@@ -108,7 +109,24 @@ class Migration(migrations.Migration):
                         condition=models.Q(("next_payout_at__isnull", False)),
                         fields=["next_payout_at"],
                         name="merchant_payout_due",
-                    )
+                    ),
+                    models.Index(fields=["created_at"], name="merchant_time"),
+                    models.Index(
+                        models.Func(
+                            django.db.models.functions.text.Lower("id"),
+                            function="hashtext",
+                            output_field=models.IntegerField(),
+                        ),
+                        name="merchant_id_search",
+                    ),
+                    models.Index(
+                        models.Func(
+                            django.db.models.functions.text.Lower("name"),
+                            function="hashtext",
+                            output_field=models.IntegerField(),
+                        ),
+                        name="merchant_name_search",
+                    ),
                 ],
                 "constraints": [
                     models.CheckConstraint(condition=models.Q(("fee_bps__lte", 10000)), name="fee_within_amount"),
@@ -301,9 +319,6 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "abstract": False,
-            },
         ),
         migrations.CreateModel(
             name="ProviderEvent",
@@ -334,6 +349,7 @@ class Migration(migrations.Migration):
                     models.Index(
                         condition=models.Q(("run_at__isnull", False)), fields=["run_at"], name="provider_event_due"
                     ),
+                    models.Index(fields=["created_at"], name="provider_event_time"),
                     models.Index(
                         condition=models.Q(("status", "applied"), _negated=True),
                         fields=["created_at"],
@@ -448,6 +464,35 @@ class Migration(migrations.Migration):
             model_name="payment",
             index=models.Index(fields=["reference"], name="payment_reference"),
         ),
+        migrations.AddIndex(
+            model_name="payment",
+            index=models.Index(
+                models.Func(
+                    django.db.models.functions.text.Lower("reference"),
+                    function="hashtext",
+                    output_field=models.IntegerField(),
+                ),
+                condition=models.Q(("product", "card")),
+                name="payment_search",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="payment",
+            index=models.Index(
+                models.Func(
+                    django.db.models.functions.text.Lower("charge_reference"),
+                    function="hashtext",
+                    output_field=models.IntegerField(),
+                ),
+                name="payment_charge_search",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="payment",
+            index=models.Index(
+                condition=models.Q(("failure_code", ""), _negated=True), fields=["created_at"], name="payment_failed"
+            ),
+        ),
         migrations.AddConstraint(
             model_name="payment",
             constraint=models.CheckConstraint(
@@ -486,6 +531,25 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="operation",
+            index=models.Index(
+                models.Func(
+                    django.db.models.functions.text.Lower("provider_reference"),
+                    function="hashtext",
+                    output_field=models.IntegerField(),
+                ),
+                name="operation_search",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="operation",
+            index=models.Index(
+                condition=models.Q(("kind__in", ["refund", "payout"])),
+                fields=["kind", "created_at"],
+                name="operation_rare_kind",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="operation",
             index=models.Index(fields=["created_at", "id"], name="operation_time"),
         ),
         migrations.AddIndex(
@@ -499,6 +563,31 @@ class Migration(migrations.Migration):
             index=models.Index(
                 condition=models.Q(("attention", ""), _negated=True), fields=["created_at"], name="operation_attention"
             ),
+        ),
+        migrations.AddIndex(
+            model_name="dispute",
+            index=models.Index(fields=["created_at"], name="dispute_time"),
+        ),
+        migrations.AddIndex(
+            model_name="dispute",
+            index=models.Index(
+                condition=models.Q(("status__in", ["inquiry", "open"])), fields=["created_at"], name="dispute_open"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="dispute",
+            index=models.Index(
+                models.Func(
+                    django.db.models.functions.text.Lower("provider_reference"),
+                    function="hashtext",
+                    output_field=models.IntegerField(),
+                ),
+                name="dispute_search",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="transfer",
+            index=models.Index(fields=["created_at"], name="transfer_time"),
         ),
         pgtrigger.migrations.AddTrigger(
             model_name="transfer",

@@ -7,7 +7,7 @@ from django.db.models import F, Q
 
 from core import clock, fields
 from core.models import Subledger
-from core.records import Record, append_only, due_index
+from core.records import Record, append_only, due_index, folded
 from core.refusals import Invalid
 
 
@@ -46,7 +46,12 @@ class Merchant(models.Model):
     )
 
     class Meta:
-        indexes = [due_index("merchant_payout_due", "next_payout_at")]
+        indexes = [
+            due_index("merchant_payout_due", "next_payout_at"),
+            models.Index(name="merchant_time", fields=["created_at"]),
+            models.Index(folded("id"), name="merchant_id_search"),
+            models.Index(folded("name"), name="merchant_name_search"),
+        ]
         constraints = [
             models.CheckConstraint(name="fee_within_amount", condition=Q(fee_bps__lte=10_000)),
             models.CheckConstraint(
@@ -90,6 +95,7 @@ class Transfer(Record):
     currency = models.TextField()
 
     class Meta:
+        indexes = [models.Index(name="transfer_time", fields=["created_at"])]
         triggers = [append_only()]
 
 

@@ -5,7 +5,7 @@ from django.db.models import Q
 from django_fsm import FSMField, transition
 
 from core import clock
-from core.records import InSubledger, Record, append_only, due_index
+from core.records import InSubledger, Record, append_only, due_index, folded
 from payments.models.merchants import ProviderName, merchant_link
 from payments.models.payments import Payment
 from payments.providers.base import UNNAMED, Kind
@@ -58,6 +58,10 @@ class Operation(Record):
         indexes = [
             due_index("operation_due", "run_at"),
             models.Index(name="operation_reference", fields=["provider_reference"]),
+            models.Index(folded("provider_reference"), name="operation_search"),
+            models.Index(
+                name="operation_rare_kind", fields=["kind", "created_at"], condition=Q(kind__in=["refund", "payout"])
+            ),
             models.Index(name="operation_time", fields=["created_at", "id"]),
             models.Index(name="operation_payout", fields=["merchant", "created_at"], condition=Q(kind="payout")),
             models.Index(name="operation_attention", fields=["created_at"], condition=~Q(attention="")),
@@ -142,6 +146,7 @@ class ProviderEvent(Record):
     class Meta:
         indexes = [
             due_index("provider_event_due", "run_at"),
+            models.Index(name="provider_event_time", fields=["created_at"]),
             models.Index(name="provider_event_open", fields=["created_at"], condition=~Q(status="applied")),
         ]
 

@@ -2,7 +2,7 @@ from django.db import models
 from django.db.models import F, Q
 from django_fsm import GET_STATE, FSMField, transition
 
-from core.records import Record, due_index
+from core.records import Record, due_index, folded
 from ledger.chart import Account, Code
 from payments.models.merchants import ProviderName, merchant_link
 from payments.providers.base import DisputeStatus
@@ -78,6 +78,9 @@ class Payment(Record):
             models.Index(name="payment_merchant", fields=["merchant", "created_at"]),
             models.Index(name="payment_card", fields=["token", "created_at"]),
             models.Index(name="payment_reference", fields=["reference"]),
+            models.Index(folded("reference"), name="payment_search", condition=Q(product="card")),
+            models.Index(folded("charge_reference"), name="payment_charge_search"),
+            models.Index(name="payment_failed", fields=["created_at"], condition=~Q(failure_code="")),
         ]
         constraints = [
             models.CheckConstraint(
@@ -150,6 +153,13 @@ class Dispute(Record):
     reason = models.TextField(default="")
     respond_by = models.DateTimeField(null=True)
     reported_at = models.DateTimeField()
+
+    class Meta:
+        indexes = [
+            models.Index(name="dispute_time", fields=["created_at"]),
+            models.Index(name="dispute_open", fields=["created_at"], condition=Q(status__in=["inquiry", "open"])),
+            models.Index(folded("provider_reference"), name="dispute_search"),
+        ]
 
     @property
     def withdrawn(self) -> int:

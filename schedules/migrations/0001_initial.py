@@ -1,5 +1,6 @@
 import django.db.models.deletion
 import django.db.models.expressions
+import django.db.models.functions.text
 import django_fsm
 from django.db import migrations, models
 
@@ -182,6 +183,23 @@ class Migration(migrations.Migration):
             model_name="plan",
             index=models.Index(fields=["created_at"], name="plan_time"),
         ),
+        migrations.AddIndex(
+            model_name="plan",
+            index=models.Index(
+                condition=models.Q(("deadline_at__isnull", False)), fields=["deadline_at"], name="plan_deadline"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="plan",
+            index=models.Index(
+                models.Func(
+                    django.db.models.functions.text.Lower("booking"),
+                    function="hashtext",
+                    output_field=models.IntegerField(),
+                ),
+                name="plan_search",
+            ),
+        ),
         migrations.AddConstraint(
             model_name="plan",
             constraint=models.UniqueConstraint(fields=("subledger", "number"), name="plan_number"),
@@ -227,7 +245,15 @@ class Migration(migrations.Migration):
             index=models.Index(fields=["subledger"], name="charge_subledger"),
         ),
         migrations.AddIndex(
+            model_name="charge",
+            index=models.Index(fields=["created_at"], name="charge_time"),
+        ),
+        migrations.AddIndex(
             model_name="change",
             index=models.Index(fields=["subledger"], name="change_subledger"),
+        ),
+        migrations.AddIndex(
+            model_name="change",
+            index=models.Index(fields=["created_at"], name="change_time"),
         ),
     ]

@@ -2,6 +2,7 @@ import django.contrib.postgres.fields
 import django.core.validators
 import django.db.models.deletion
 import django.db.models.expressions
+import django.db.models.functions.text
 import django_fsm
 from django.db import migrations, models
 
@@ -158,43 +159,10 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
-                "indexes": [models.Index(fields=["subledger", "created_at"], name="purchase_history")],
-            },
-        ),
-        migrations.CreateModel(
-            name="CardRefund",
-            fields=[
-                ("subledger", models.BigIntegerField()),
-                ("id", models.UUIDField(primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(default=core.clock.now)),
-                ("amount", models.BigIntegerField()),
-                (
-                    "lots",
-                    django.contrib.postgres.fields.ArrayField(
-                        base_field=django.contrib.postgres.fields.ArrayField(
-                            base_field=models.BigIntegerField(), size=2
-                        ),
-                        default=list,
-                        size=None,
-                    ),
-                ),
-                (
-                    "status",
-                    django_fsm.FSMField(
-                        choices=[("parked", "Parked"), ("refunded", "Refunded"), ("failed", "Failed")],
-                        default="parked",
-                        max_length=50,
-                    ),
-                ),
-                (
-                    "purchase",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT, related_name="refunds", to="wallets.purchase"
-                    ),
-                ),
-            ],
-            options={
-                "abstract": False,
+                "indexes": [
+                    models.Index(fields=["subledger", "created_at"], name="purchase_history"),
+                    models.Index(fields=["created_at"], name="purchase_time"),
+                ],
             },
         ),
         migrations.CreateModel(
@@ -252,8 +220,55 @@ class Migration(migrations.Migration):
                 ("frozen", models.BooleanField(default=False)),
             ],
             options={
-                "indexes": [models.Index(fields=["created_at"], name="wallet_time")],
+                "indexes": [
+                    models.Index(fields=["created_at"], name="wallet_time"),
+                    models.Index(condition=models.Q(("frozen", True)), fields=["created_at"], name="wallet_frozen"),
+                    models.Index(
+                        models.Func(
+                            django.db.models.functions.text.Lower("player"),
+                            function="hashtext",
+                            output_field=models.IntegerField(),
+                        ),
+                        name="wallet_search",
+                    ),
+                ],
                 "constraints": [models.UniqueConstraint(fields=("subledger",), name="one_wallet")],
+            },
+        ),
+        migrations.CreateModel(
+            name="CardRefund",
+            fields=[
+                ("subledger", models.BigIntegerField()),
+                ("id", models.UUIDField(primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=core.clock.now)),
+                ("amount", models.BigIntegerField()),
+                (
+                    "lots",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=django.contrib.postgres.fields.ArrayField(
+                            base_field=models.BigIntegerField(), size=2
+                        ),
+                        default=list,
+                        size=None,
+                    ),
+                ),
+                (
+                    "status",
+                    django_fsm.FSMField(
+                        choices=[("parked", "Parked"), ("refunded", "Refunded"), ("failed", "Failed")],
+                        default="parked",
+                        max_length=50,
+                    ),
+                ),
+                (
+                    "purchase",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="refunds", to="wallets.purchase"
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [models.Index(fields=["created_at"], name="card_refund_time")],
             },
         ),
     ]

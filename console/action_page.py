@@ -1,0 +1,91 @@
+"""The form of any action. Nothing happens until a person has confirmed the very effect that it will have."""
+
+import re
+from typing import Any
+from uuid import uuid4
+
+from django import forms
+from django.contrib import messages
+from django.core.exceptions import ValidationError
+from django.db.models import Model
+from django.http import HttpResponse, HttpResponseRedirect
+
+from console import actions
+from console.actions import Action, Effect
+from console.display import url_of
+from console.models import StaffAction
+from console.pages import render, require_role
+from core.ids import digest
+from core.jobs import run_here
+from core.refusals import Refused
+
+DIGIT_RUNS = re.compile(r"(?<![0-9])(?=([2-6](?:[ .-]?[0-9]){12,18})(?![0-9]))")
+STALE = "This changed while the page was open, so nothing was done. Check what would happen now, and confirm again."
+
+
+def refuse_card_numbers(text: str) -> None:
+    for run in DIGIT_RUNS.findall(re.sub(r"\b[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\b", "", text)):
+        digits = [int(digit) for digit in run if digit.isdigit()]
+        # An expiry date may follow the number, so each length that a card has gets Luhn's check.
+        for length in {min(length, len(digits)) for length in (15, 16, 19)}:
+            backwards = digits[:length][::-1]
+            if (sum(backwards[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in backwards[1::2])) % 10 == 0:
+                raise ValidationError("This looks like a card number, which must never be written here.")
+
+
+class Confirmation(forms.Form):
+    reason = forms.CharField(max_length=1000, widget=forms.Textarea({"rows": 2}), validators=[refuse_card_numbers])
+
+
+def serve(request: Any, kind: type[Action], model: type[Model], target: Model | None, about: object) -> HttpResponse:
+    require_role(request, kind.roles)
+    posted = request.POST if request.method == "POST" else None
+    key = request.POST.get("key") or uuid4().hex
+    action_id, back = actions.new_id(target, request.user, key), url_of(model, target and target.pk)
+    confirmation = Confirmation(posted)
+    confirmation.fields["reason"].label = kind.reason_label
+    reason = confirmation.cleaned_data["reason"] if confirmation.is_valid() else ""
+    blank = kind(target, request.user, action_id)
+    action = kind(target, request.user, action_id, posted or {bound.name: bound.value() for bound in blank}, reason)
+
+    with run_here(), actions.holding(action):
+        line, effect = StaffAction.objects.filter(pk=action_id).first(), None
+        if not line:
+            seen = {"state": _state(action), "inputs": str(digest(action.is_valid() and action.cleaned_data))}
+            effect, refusal = _try(action)
+            seen["effect"] = str(digest(effect))
+            differs = {name for name in seen if request.POST.get(f"seen_{name}") != seen[name]}
+            if effect and reason and not differs:
+                line, effect = actions.carry_out(action, effect)
+
+    context = {"title": kind.label, "about": about, "back": back, "effect": effect}
+    if line and effect and effect.secret:
+        return render(request, "console/secret.html", **context)
+    if line:
+        waits = line.status == StaffAction.Status.REQUESTED
+        messages.success(request, f"{'Waiting for approval' if waits else 'Done'}. {line.effect}")
+        return HttpResponseRedirect(back)
+    return render(
+        request,
+        "console/action.html",
+        **context,
+        form=action if posted else blank,
+        confirmation=confirmation,
+        hidden={"key": key} | {f"seen_{name}": value for name, value in seen.items()},
+        refusal=refusal,
+        stale=STALE if posted and ("state" in differs or differs == {"effect"}) else "",
+        approval=effect and actions.need_for_approval(action, effect),
+    )
+
+
+def _state(action: Action) -> str:
+    """The target's version, and the last thing that anyone did to it."""
+    last = action.target and StaffAction.on(action.target).order_by("created_at").values_list("pk").last()
+    return str(digest(action.version(), last))
+
+
+def _try(action: Action) -> tuple[Effect | None, str]:
+    try:
+        return actions.rehearse(action) if action.is_valid() else None, ""
+    except Refused as refused:
+        return None, str(refused)

@@ -1,0 +1,11 @@
+"""Each module registers one topic's pages. The navigation lists them in this order."""
+
+from importlib import import_module
+
+TOPICS = [
+    "find",
+    "approvals",
+]
+
+for topic in TOPICS:
+    import_module(f"console.admin.{topic}")

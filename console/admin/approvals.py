@@ -1,0 +1,103 @@
+"""The audit log, and the second person's decision on a request in it."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Q
+from django.http import HttpRequest
+
+from console import actions, timeline
+from console.actions import ACTIONS, Action, Effect
+from console.admin.base import RecordAdmin
+from console.display import Badge, Button, Link, Story, link, url_of, words
+from console.models import StaffAction
+from console.paging import Tab
+from console.roles import EVERYONE, Role, has_role
+from core.refusals import Refusal, Refused
+
+APPROVERS = (Role.FINANCE,)
+VOID = "so it cannot be approved. Reject it, and have it asked for again."
+
+
+def decision_on(request: StaffAction) -> StaffAction | None:
+    return getattr(request, "decision", None)
+
+
+class Decision(Action):
+    target: StaffAction
+
+    @classmethod
+    def offered(cls, target: StaffAction) -> bool:
+        return target.status == StaffAction.Status.REQUESTED and not decision_on(target)
+
+    def require_waiting(self) -> None:
+        if not self.offered(self.target):
+            raise Refused(Refusal.ALREADY_RESOLVED, "This is not waiting for approval.")
+
+
+class Approve(Decision):
+    label = "Approve"
+    roles = APPROVERS
+
+    def run(self) -> Effect:
+        self.require_waiting()
+        asked, kind = self.target, ACTIONS[self.target.action]
+        if asked.user == self.user:
+            raise Refused(Refusal.FORBIDDEN, "Nobody approves their own request.")
+        if not (asked.user and has_role(asked.user, kind.roles)):
+            raise Refused(Refusal.FORBIDDEN, f"The person who asked may no longer do this, {VOID}")
+        target = asked.target_class and actions.fetch(asked.target_class, asked.target_id)
+        action = kind(target, asked.user, asked.id, asked.inputs, asked.reason)
+        action.approver = self.user
+        action.lock()
+        action.reload()
+        if action.version() != asked.target_version or not action.is_valid() or action.run().sentence != asked.effect:
+            raise Refused(Refusal.STALE_VERSION, f"The record has changed since the request, {VOID}")
+        return Effect(f"Approves the request of {asked.user}: {asked.effect}")
+
+
+class Reject(Decision):
+    label = "Reject"
+    roles = EVERYONE
+
+    def run(self) -> Effect:
+        self.require_waiting()
+        if self.target.user != self.user and not has_role(self.user, APPROVERS):
+            raise Refused(Refusal.FORBIDDEN, "Only finance and the person who asked may reject a request.")
+        return Effect(f"Rejects the request of {self.target.user}: {self.target.effect}")
+
+
+@admin.register(StaffAction)
+class StaffActionAdmin(RecordAdmin):
+    title, section, icon = "Approvals and audit log", "", "verified_user"
+    columns = ["action", "status", "amount", "user", "effect", "reason", "created_at"]
+    facts = ["about", "decided_by", "id"]
+    related = ["user", "decision__user"]
+    tabs = [Tab("All"), Tab("Requests", Q(status=StaffAction.Status.REQUESTED))]
+    filters = ["user", "action", "target_model", "created_at__gte", "created_at__lt"]
+    record_actions = [Approve, Reject]
+
+    def show_status(self, row: StaffAction) -> Badge:
+        if decision := decision_on(row):
+            return Badge("approved" if decision.action == Approve.label else "rejected")
+        return Badge("waiting" if row.status == StaffAction.Status.REQUESTED else row.status)
+
+    def show_user(self, row: StaffAction) -> Link | str:
+        return Link(str(row.user), f"{url_of(StaffAction)}?user={row.user_id}") if row.user else "Command line"
+
+    def show_about(self, row: StaffAction) -> Link | None:
+        model = row.target_class
+        return model and link(model, row.target_id, words(str(model._meta.verbose_name)))
+
+    def show_decided_by(self, row: StaffAction) -> str | None:
+        decision = decision_on(row)
+        return decision and str(decision.user)
+
+    def record_buttons(self, request: HttpRequest, row: Any) -> list[Button]:
+        buttons = super().record_buttons(request, row)
+        if row.user == request.user:
+            return [button for button in buttons if button.label != Approve.label]
+        return buttons if has_role(request.user, APPROVERS) else []
+
+    def story(self, request: HttpRequest, row: StaffAction) -> Story:
+        return Story(row.action, self.show_status(row), row.effect, timeline=timeline.of_staff(row))

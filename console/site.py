@@ -1,0 +1,21 @@
+from typing import Any
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.urls import URLPattern, path, reverse
+from unfold.sites import UnfoldAdminSite
+
+from console.pages import PAGES
+
+
+class ConsoleSite(UnfoldAdminSite):
+    login_template = "console/login.html"
+
+    def has_permission(self, request: Any) -> bool:
+        return super().has_permission(request) and (not settings.STAFF_SECOND_FACTOR or request.user.is_verified())
+
+    def extra_urls(self) -> list[URLPattern]:
+        return [path(page.route, self.admin_view(page.serve), name=page.view.__name__) for page in PAGES]
+
+    def app_index(self, request: HttpRequest, app_label: str, extra_context: object = None) -> HttpResponse:
+        return HttpResponseRedirect(reverse("admin:index"))  # The navigation is by task, not by app.
