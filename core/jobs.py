@@ -138,6 +138,8 @@ def earliest(model: type[Model], field: str) -> Callable[[], datetime | None]:
 
 def claim_due(rows: QuerySet[Any], field: str, *, lease: timedelta, limit: int, **changes: str) -> list[Any]:
     """Takes the rows that are due, oldest first, and makes them due again after the lease in case we die."""
+    if not limit:
+        return []  # Django makes no SQL for an empty slice.
     now = clock.now()
     oldest = rows.filter(**{f"{field}__lte": now}).order_by(field).values_list("pk", field)[:limit]
     select, parameters = oldest.query.sql_with_params()

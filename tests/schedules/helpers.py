@@ -1,0 +1,82 @@
+from datetime import datetime
+from uuid import UUID
+
+from core.ids import random_id
+from core.locks import locked
+from payments import services as payments
+from payments.models import Operation
+from schedules import services
+from schedules.models import Plan
+
+FREE_UNTIL_A_WEEK_BEFORE = [{"days_before_check_in": 7, "refund_percent": "100"}]
+
+
+def parts(*pairs):
+    """Pairs of a percent and the days before check-in, which are None for a part that is due at booking."""
+    return [
+        {"percent": str(percent)} | ({"at": "booking"} if days is None else {"days_before_check_in": days})
+        for percent, days in pairs
+    ]
+
+
+LATER = parts((100, 20))  # With the usual check-in, it falls due on 14 January.
+
+
+def change(world, booking="b1", *, key="", token=None, **body):
+    return world.post(f"plans/{booking}/changes", body | ({"card": world.card(token)} if token else {}), key=key)
+
+
+def cancel(world, booking="b1", *, key="", **body):
+    return world.post(f"plans/{booking}/cancel", body, key=key)
+
+
+def figures(plan):
+    return plan.pick("status", "paid", "refunded", "open", "waived")
+
+
+def charges(plan):
+    return [(charge["status"], charge["amount"]) for charge in plan["charges"]]
+
+
+def amounts(plan):
+    return [charge["amount"] for charge in plan["charges"]]
+
+
+def due(plan, position=-1):
+    return datetime.fromisoformat(plan["charges"][position]["due_at"])
+
+
+def deadline(plan):
+    return datetime.fromisoformat(plan["deadline_at"])
+
+
+def attempts(plan, position=-1):
+    return plan["charges"][position]["attempts"]
+
+
+def told(world, event_type):
+    return [event["data"] for event in world.events(f"plan.{event_type}")]
+
+
+def dashboard_refund(world, attempt, amount):
+    world.sim("refunds", provider_reference=attempt["provider_reference"], amount=amount)
+    world.advance(seconds=2)
+
+
+def as_staff(service, *arguments, booking="b1", **options):
+    with locked(Plan, Plan.latest_for(booking).id) as plan:
+        service(plan, *arguments, **options)
+
+
+def waive(amount):
+    as_staff(services.change, random_id(Plan.latest_for("b1").subledger), asked_by="staff", waive=amount)
+
+
+def charge_id(plan, position=-1):
+    return UUID(plan["charges"][position]["id"])
+
+
+def resolve_as_failed(world):
+    """A person declares that the one open operation moved no money."""
+    with locked(Operation, Operation.objects.get(ended_at=None).id) as operation:
+        payments.resolve(operation, succeeded=False, reference="", reason="Not at the provider")
