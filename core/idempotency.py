@@ -15,6 +15,7 @@ from core.jobs import run_here
 from core.locks import lock
 from core.models import Request, Subledger
 from core.refusals import Refusal, Refused
+from core.unit import unit_of_work
 
 # Longer than a provider call may take. It only runs out when the process that served the request died.
 RUNNING_LEASE = timedelta(seconds=30)
@@ -46,7 +47,7 @@ def once(
     Both are given the request's ID, which a record made by the request takes as its own. With `wait`,
     the provider calls that `act` asks for are made before the reply, after the commit.
     """
-    with run_here() if wait else nullcontext(), transaction.atomic(durable=True):
+    with run_here() if wait else nullcontext(), unit_of_work(durable=True):
         lock(subledger, *also_lock)
         request = Request.find(key.request_id(subledger.id))
         if request:

@@ -16,6 +16,7 @@ from django.db.models import Min, Model, QuerySet
 from kombu.exceptions import OperationalError as BrokerError
 
 from core import clock
+from core.locks import together
 from core.models import JobRun
 
 logger = logging.getLogger(__name__)
@@ -66,11 +67,11 @@ def run_job(name: str) -> None:
 
 def wake(task: Task, ids: Sequence[object]) -> None:
     """Hands the IDs to a task, once the transaction has committed."""
-    transaction.on_commit(partial(_hand_over, task, [str(id_) for id_ in ids]))
+    transaction.on_commit(partial(_hand_over, task, [str(id_) for id_ in ids], _gathered.get()))
 
 
-def _hand_over(task: Task, ids: list[str]) -> None:
-    if (gathered := _gathered.get()) is not None:
+def _hand_over(task: Task, ids: list[str], gathered: deque[tuple[Task, str]] | None) -> None:
+    if gathered is not None:
         gathered.extend((task, id_) for id_ in ids)
         return
     try:
@@ -98,7 +99,7 @@ def wake_together() -> Iterator[None]:
     finally:
         _gathered.reset(token)
         for task, ids in _batches(gathered):
-            _hand_over(task, ids)
+            _hand_over(task, ids, _gathered.get())
 
 
 @contextmanager
@@ -132,6 +133,17 @@ def each(items: Iterable[T], handle: Callable[[T], object]) -> int:
     return count
 
 
+def each_together(record_ids: Sequence[T], handle: Callable[[T], object]) -> int:
+    """As `each`, for a handler that locks its record. All share one transaction, unless one of them fails."""
+    with wake_together():
+        try:
+            return len(together([(record_id, partial(handle, record_id)) for record_id in record_ids]))
+        except (InterfaceError, OperationalError):
+            raise
+        except Exception:
+            return each(record_ids, handle)
+
+
 def earliest(model: type[Model], field: str) -> Callable[[], datetime | None]:
     return lambda: model._default_manager.aggregate(at=Min(field))["at"]
 
@@ -155,10 +167,10 @@ def claim_due(rows: QuerySet[Any], field: str, *, lease: timedelta, limit: int, 
         return [row_id for _, row_id in sorted(cursor.fetchall())]
 
 
-def handle_due(rows: QuerySet[Any], field: str, handle: Callable[[Any], object]) -> int:
-    """Handles every due row, each on its own. One that fails is set aside for five minutes."""
+def handle_due(rows: QuerySet[Any], field: str, handle: Callable[[Any], object], run: Callable[..., int] = each) -> int:
+    """Handles every due row. One that fails is set aside for five minutes."""
     count = 0
     while ids := claim_due(rows, field, lease=timedelta(minutes=5), limit=BATCH_SIZE):
         with wake_together():
-            count += each(ids, handle)
+            count += run(ids, handle)
     return count

@@ -3,34 +3,62 @@
 Merchants' subledgers sort last, so code that holds any other lock may still take one merchant's.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
+from uuid import UUID
 
 from django.db import connection, transaction
 
-from core.ids import parse_id, subledger_of
+from core.ids import subledger_of
 from core.models import Subledger
 from core.records import Record
+from core.unit import current, unit_of_work
 
 R = TypeVar("R", bound=Record)
+T = TypeVar("T")
+
+# These hold a handful of rows for all their life, so a unit of work reads them whole.
+SMALL_SUBLEDGERS = ("booking:", "payment:")
+
+
+class OutOfOrder(Exception):
+    """Taking this lock now could deadlock."""
 
 
 def lock(*subledgers: Subledger) -> None:
     """Opens each subledger on its first use."""
+    _lock({subledger.id: subledger.name for subledger in subledgers})
+
+
+def _lock(names: dict[int, str | None]) -> None:
+    unit = current()
+    if not (wanted := sorted(names.keys() - unit.held)):
+        return
+    if unit.held and wanted[0] < max(unit.held):
+        raise OutOfOrder(wanted[0])
     with connection.cursor() as cursor:
-        for subledger in sorted(subledgers, key=lambda subledger: subledger.id):
-            cursor.execute("SELECT core_lock(%s, %s)", [subledger.id, subledger.name])
+        cursor.execute(
+            "SELECT id, core_lock(id, name) FROM unnest(%s::bigint[], %s::text[]) AS wanted (id, name)",
+            [wanted, [names[subledger] for subledger in wanted]],
+        )
+        for subledger, name in cursor.fetchall():
+            unit.hold(subledger, is_small=name.startswith(SMALL_SUBLEDGERS))
 
 
 @contextmanager
 def locked(model: type[R], record_id: object) -> Iterator[R]:
-    """A transaction that holds a record's subledger, and the record as it stands under that lock."""
-    parsed = parse_id(record_id)
-    with transaction.atomic():
-        if parsed:
-            Subledger.objects.select_for_update().get(pk=subledger_of(parsed))
+    """A unit of work that holds a record's subledger, and the record as it stands under that lock."""
+    with unit_of_work():
+        _lock({subledger_of(UUID(str(record_id))): None})
         yield model.load(record_id)
+
+
+def together(steps: Sequence[tuple[object, Callable[[], T]]]) -> list[T]:
+    """Runs steps in one unit of work. Each comes with the ID of the record that it locks."""
+    with unit_of_work():
+        _lock({subledger_of(UUID(str(record_id))): None for record_id, _ in steps})
+        return [step() for _, step in steps]
 
 
 @contextmanager

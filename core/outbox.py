@@ -27,13 +27,8 @@ class EventView(msgspec.Struct):
 
 
 def emit(subledger: int, event_type: str, data: object, *, merchant: str = "") -> None:
-    Event.objects.create(
-        subledger=subledger,
-        type=event_type,
-        merchant=merchant,
-        data=msgspec.to_builtins(data),
-        created_at=clock.now(),
-    )
+    facts = msgspec.to_builtins(data)
+    Event(subledger=subledger, type=event_type, merchant=merchant, data=facts, created_at=clock.now()).store()
 
 
 def unnumbered() -> QuerySet[Event]:

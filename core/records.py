@@ -1,6 +1,7 @@
 """What the tables that hold money have in common."""
 
 from typing import Any, Self
+from uuid import UUID
 
 import pgtrigger
 from django.db import models
@@ -8,6 +9,7 @@ from django.db.models.functions import Lower
 
 from core import clock
 from core.ids import parse_id, subledger_of
+from core.unit import fetch, writing
 
 
 class InSubledger(models.Model):
@@ -19,6 +21,16 @@ class InSubledger(models.Model):
     @classmethod
     def within(cls, subledger: int) -> models.QuerySet[Self]:
         return cls._default_manager.filter(subledger=subledger)
+
+    @classmethod
+    def where(cls, subledger: int, **equal: Any) -> list[Self]:
+        """The quick way to read a few rows, in no order."""
+        return fetch(cls, subledger=subledger, **equal)
+
+    def store(self) -> None:
+        """The quick way to save a row. It waits for the end of the unit of work, and learns no serial ID."""
+        with writing() as unit:
+            unit.save(self)
 
     def _do_update(self, base_qs: models.QuerySet[Self], *args: Any, **kwargs: Any) -> Any:
         # Like every other statement, a save names its subledger, and so reaches one shard.
@@ -37,11 +49,23 @@ class Record(InSubledger):
     def __str__(self) -> str:
         return str(self.id)
 
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        if kwargs.get("update_fields"):
+            super().save(*args, **kwargs)
+        else:
+            self.store()
+
     @classmethod
     def find(cls, record_id: object) -> Self | None:
         """Takes any text, since IDs arrive in URLs and webhooks."""
         parsed = parse_id(record_id)
-        return cls.within(subledger_of(parsed)).filter(pk=parsed).first() if parsed else None
+        return next(iter(cls.where(subledger_of(parsed), id=parsed)), None) if parsed else None
+
+    @classmethod
+    def find_all(cls, record_ids: list[str]) -> list[Self]:
+        ids = [UUID(record_id) for record_id in record_ids]
+        found = {row.id: row for row in fetch(cls, subledger=[subledger_of(id_) for id_ in ids], id=ids)}
+        return [found[id_] for id_ in ids if id_ in found]
 
     @classmethod
     def load(cls, record_id: object) -> Self:

@@ -6,14 +6,23 @@ from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
 
-import msgspec
 from django.db import connection, transaction
 
 from core import clock
+from core.unit import Unit, writing
 from ledger.chart import GUARDED, Account, Code
 from ledger.models import Rollup
 
 ROLLED_TOGETHER = 50_000
+_POST = """SELECT ledger_post(array_agg(
+        (number, subledger, cause, kind, code, party, currency, amount, guarded)::ledger_leg ORDER BY number
+    ), max(at))
+    FROM (
+        SELECT nextval('ledger_posting_number') AS number, *
+        FROM json_to_recordset(%(rows)s) AS posting (cause uuid, kind text, currency text, at timestamptz, legs json)
+    ) AS posting,
+    json_to_recordset(legs) AS leg (subledger bigint, code text, party text, amount bigint, guarded boolean)
+"""
 
 
 class Move(NamedTuple):
@@ -34,29 +43,22 @@ class Posting(NamedTuple):
 
 def post(kind: str, cause: UUID, currency: str, *moves: Move) -> None:
     """Books the moves as one posting in each subledger that they touch, joined through `transit`."""
-    post_all([Posting(kind, cause, currency, moves)], clock.now())
+    with writing() as unit:
+        _write(unit, Posting(kind, cause, currency, moves), clock.now())
 
 
 def post_all(postings: Iterable[Posting], at: datetime) -> None:
     """A time in a closed month becomes the first moment that is still open."""
-    rows = [
-        {"kind": posting.kind, "cause": posting.cause, "currency": posting.currency, "legs": legs}
-        for posting in postings
-        if (legs := _legs(posting))
-    ]
-    if not rows:
-        return
-    with connection.cursor() as cursor:
-        cursor.execute(
-            """WITH posting AS MATERIALIZED (
-                   SELECT nextval('ledger_posting_number') AS number, *
-                   FROM jsonb_to_recordset(%s) AS (kind text, cause uuid, currency text, legs jsonb)
-               )
-               SELECT ledger_post(array_agg((
-                   number, subledger, cause, kind, code, party, currency, amount, guarded)::ledger_leg), %s)
-               FROM posting, jsonb_to_recordset(legs)
-                   AS leg (subledger bigint, code text, party text, amount bigint, guarded boolean)""",
-            [msgspec.json.encode(rows).decode(), at],
+    apart = Unit()  # Postings that are sent together share one time.
+    for posting in postings:
+        _write(apart, posting, at)
+    apart.send()
+
+
+def _write(unit: Unit, posting: Posting, at: datetime) -> None:
+    if legs := _legs(posting):
+        unit.write(
+            _POST, {"kind": posting.kind, "cause": posting.cause, "currency": posting.currency, "at": at, "legs": legs}
         )
 
 

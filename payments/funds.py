@@ -77,13 +77,11 @@ def settle(payment_id: UUID) -> None:
     """Makes available what is left of the captures that were confirmed long enough ago."""
     with locked(Payment, payment_id) as payment:
         delay = timedelta(days=payment.merchant.settlement_days)
-        captures = Operation.within(payment.subledger).filter(
-            payment=payment, kind=Kind.AUTHORIZE if payment.automatic else Kind.CAPTURE
-        )
         young = [
             capture
-            for capture in captures.exclude(status=Operation.Status.FAILED)
-            if not capture.ended_at or capture.ended_at + delay > clock.now()
+            for capture in Operation.of(payment, kind=Kind.AUTHORIZE if payment.automatic else Kind.CAPTURE)
+            if capture.status != Operation.Status.FAILED
+            and (not capture.ended_at or capture.ended_at + delay > clock.now())
         ]
         payment.settle_at = min((capture.ended_at + delay for capture in young if capture.ended_at), default=None)
         amount = payment.unsettled - sum(capture.amount for capture in young)

@@ -46,7 +46,7 @@ class OperationFacts(msgspec.Struct):
 
 def log(operation: Operation, step: str, detail: str = "") -> None:
     """A line of history alone, for an answer that changes no figure."""
-    Step.objects.create(
+    Step(
         subledger=operation.subledger,
         subject=operation.payment_id or operation.id,
         operation=operation.id,
@@ -55,18 +55,18 @@ def log(operation: Operation, step: str, detail: str = "") -> None:
         # At Stripe, a change to a hold has no reference but its payment's.
         provider_reference=operation.provider_reference or (operation.call or {}).get("payment_reference", ""),
         detail=detail,
-    )
+    ).store()
 
 
 def note(payment: Payment, step: str, amount: int, *, reference: str = "", detail: str = "", **data: object) -> None:
-    Step.objects.create(
+    Step(
         subledger=payment.subledger,
         subject=payment.id,
         type=step,
         amount=amount,
         provider_reference=reference or payment.provider_reference,
         detail=detail,
-    )
+    ).store()
     _publish(payment, step, data)
 
 

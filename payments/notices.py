@@ -25,10 +25,10 @@ def apply(provider: str, notice: AnyNotice) -> None:
         payment = Payment.load(anchor.payment_id)
         match notice:
             case OperationNotice():
-                if operation := _operation_for(payment, anchor, notice):
+                if operation := _operation_for(payment, notice):
                     _record(operation, notice)
             case HoldEnded():
-                _end_hold(payment, anchor, notice)
+                _end_hold(payment, notice)
             case DisputeNotice():
                 _require_answer(payment, notice.currency)
                 disputes.apply(payment, notice)
@@ -36,12 +36,12 @@ def apply(provider: str, notice: AnyNotice) -> None:
 
 def _anchor(provider: str, notice: AnyNotice) -> Operation:
     """Any operation of the payment or payout in question."""
-    ours = Operation.objects.filter(provider=provider)
     references = [notice.payment_reference]
     if isinstance(notice, OperationNotice):
         if (keyed := Operation.find(notice.key)) and keyed.provider == provider:
             return keyed
         references.append(notice.outcome.reference)
+    ours = Operation.objects.filter(provider=provider)
     if isinstance(notice, DisputeNotice):
         known = Dispute.objects.filter(provider_reference=notice.reference).values("payment")
         if not notice.payment_reference and (operation := ours.filter(payment__in=known).first()):
@@ -52,10 +52,10 @@ def _anchor(provider: str, notice: AnyNotice) -> Operation:
     raise Unmatched("No payment or payout has this reference.")
 
 
-def _operation_for(payment: Payment, anchor: Operation, notice: OperationNotice) -> Operation | None:
+def _operation_for(payment: Payment, notice: OperationNotice) -> Operation | None:
     # An automatic capture is part of its authorization here, though the provider may report it apart.
     kind = Kind.AUTHORIZE if notice.kind is Kind.CAPTURE and payment.automatic else notice.kind
-    candidates = list(anchor.siblings().filter(kind=kind))
+    candidates = Operation.of(payment, kind=kind)
     if kind is Kind.AUTHORIZE:
         return candidates[0]
     for operation in candidates:
@@ -101,13 +101,13 @@ def _record(operation: Operation, notice: OperationNotice) -> None:
     outcomes.record(operation, notice.outcome, reported_at=notice.occurred_at, reversal=notice.reversal)
 
 
-def _end_hold(payment: Payment, anchor: Operation, notice: HoldEnded) -> None:
+def _end_hold(payment: Payment, notice: HoldEnded) -> None:
     ending = PaymentStatus.EXPIRED if notice.expired else PaymentStatus.CANCELLED
     if payment.processing:
         raise Unmatched("The payment is still processing.")
     if payment.status == PaymentStatus.REQUIRES_ACTION:
-        asked = anchor.siblings().filter(kind=Kind.CANCEL).first()
-        outcomes.record(anchor.siblings()[0], outcomes.failure(asked.reason if asked else ending.value))
+        asked = Operation.of(payment, kind=Kind.CANCEL)
+        outcomes.record(Operation.of(payment)[0], outcomes.failure(asked[0].reason if asked else ending.value))
     elif payment.remaining:
         amount = effects.release(payment, ending)
         history.note(payment, f"hold.{ending}", amount, detail="Ended by the provider.")

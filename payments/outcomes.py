@@ -43,7 +43,7 @@ def record(
     else:
         _keep_open(payment, operation, outcome)
     if payment:
-        turns.start_next(operation)
+        turns.start_next(payment)
         history.payment_changed.send(Payment, payment=payment, operation=operation)
 
 
@@ -86,16 +86,16 @@ def _succeed(payment: Payment | None, operation: Operation, outcome: Outcome) ->
         effects.confirm(payment, operation, outcome, undone=had_failed)
     history.note_operation(payment, operation, _step(payment, operation), outcome.detail)
     if payment and operation.kind == Kind.CANCEL:
-        for abandoned in operation.siblings().filter(status=Status.NEEDS_CARDHOLDER):
+        for abandoned in Operation.of(payment, status=Status.NEEDS_CARDHOLDER):
             _fail(payment, abandoned, failure(operation.reason))
 
 
 def _fail(payment: Payment | None, operation: Operation, outcome: Outcome) -> None:
     confirmed = operation.status == Status.SUCCEEDED
     if payment and operation.kind in (Kind.AUTHORIZE, Kind.CAPTURE):
-        waiting = operation.siblings().filter(kind=Kind.REFUND, status=Status.QUEUED, position__gt=operation.position)
-        for refund in waiting:
-            _fail(payment, refund, failure(CAPTURE_FAILED))
+        for refund in Operation.of(payment, kind=Kind.REFUND, status=Status.QUEUED):
+            if refund.position > operation.position:
+                _fail(payment, refund, failure(CAPTURE_FAILED))
     operation.fail(outcome.code or "failed")
     if outcome.result is Result.FAILED_FOR_NOW:
         operation.retry_at = clock.now() + timedelta(seconds=outcome.wait_seconds)

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from django.conf import settings
-from django.db.models import F, Q
 
 from core import clock
+from core.unit import fetch
 from payments.models import Payment, RiskRule
 
 # Given the payment, the amount that it would hold in all, and the rules that staff have set for it.
@@ -39,12 +39,10 @@ CHECKS: list[Check] = [blocked_card, amount_cap, velocity]
 
 def objection(payment: Payment, amount: int) -> str:
     """The name of the first check that objects, if any does."""
-    applying = RiskRule.objects.filter(
-        Q(merchant=None) | Q(merchant=payment.merchant_id),
-        subject__in=["", payment.currency, payment.token, payment.customer],
-    )
-    # A merchant's own rule comes last, and so replaces the general one.
-    rules = {rule.kind: rule for rule in applying.order_by(F("merchant").asc(nulls_first=True), "-limit")}
+    found = fetch(RiskRule, subject=["", payment.currency, payment.token, payment.customer])
+    # Of each kind the last counts: a merchant's own rule before a general one, and then the stricter.
+    found.sort(key=lambda rule: (bool(rule.merchant_id), -(rule.limit or 0)))
+    rules = {rule.kind: rule for rule in found if rule.merchant_id in (None, payment.merchant_id)}
     return next((check.__name__ for check in CHECKS if check(payment, amount, rules)), "")
 
 

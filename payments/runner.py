@@ -1,29 +1,33 @@
 """Calls providers: commit the intent, call with no database connection held, record the outcome."""
 
 import random
-import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
+from typing import Any, TypeVar
 
 import msgspec
 from celery import shared_task
 from django.conf import settings
 from django.db import connection
-from django.db.models import QuerySet, Sum
+from django.db.models import QuerySet
 
 from core import clock, limits
 from core.jobs import caller_is_waiting, each
-from core.locks import locked
+from core.locks import locked, together
+from core.merging import Merged
+from core.unit import fetch
 from payments import history, outcomes
 from payments.models import Operation, Payment, ProviderPause
 from payments.models.operations import OperationStatus as Status
 from payments.providers.base import Call, Kind, Outcome, Result
 from payments.routing import adapter
+
+T = TypeVar("T")
 
 LEASE = timedelta(seconds=30)  # Longer than an adapter's time-outs.
 KEY_MARGIN = timedelta(hours=1)  # Room for clock drift and a stalled worker before a provider forgets a key.
@@ -31,7 +35,7 @@ BACKGROUND_SHARE = 0.8  # Of a provider's rate cap. The rest is always free for 
 CALLS_IN_FLIGHT = 1000
 
 _callers = ThreadPoolExecutor(CALLS_IN_FLIGHT, "provider-call")
-_database_turns = threading.Semaphore(6)
+_merged: Merged[tuple[object, Callable[[], Any]], Any] = Merged(together)
 
 
 @dataclass(frozen=True)
@@ -47,32 +51,20 @@ def unpaused() -> QuerySet[Operation]:
 
 @shared_task(name="run_operations")
 def run_operations(operation_ids: list[str]) -> None:
+    started = [operation for operation in Operation.find_all(operation_ids) if operation.run_at]
     connection.close()
-    for call in [_callers.submit(copy_context().run, each, [id_], _run) for id_ in operation_ids]:
+    for call in [_callers.submit(copy_context().run, each, [operation], _run) for operation in started]:
         call.result()
 
 
-@contextmanager
-def _database() -> Iterator[None]:
-    """A thousand calls share a few connections, and leave the rest of the pool to other work."""
-    with _database_turns:
-        try:
-            yield
-        finally:
-            connection.close()
+def _run(operation: Operation) -> None:
+    if _wait_for_rate_cap(operation.provider) and (claim := _commit(operation, claim_operation, operation.id)):
+        _commit(operation, record_reply, claim, ask_provider(claim))
 
 
-def _run(operation_id: str) -> None:
-    with _database():
-        waiting = Operation.find(operation_id)
-    if not (waiting and waiting.is_open and _wait_for_rate_cap(waiting.provider)):
-        return
-    with _database():
-        claim = claim_operation(operation_id)
-    if claim:
-        outcome = ask_provider(claim)
-        with _database():
-            record_reply(claim, outcome)
+def _commit(operation: Operation, step: Callable[..., T], *arguments: object) -> T:
+    """A thousand calls in flight share a few connections, and those that end together share a commit."""
+    return _merged((operation.id, partial(copy_context().run, step, *arguments)))
 
 
 def _wait_for_rate_cap(provider: str) -> bool:
@@ -93,7 +85,7 @@ def claim_operation(operation_id: object) -> Claim | None:
     with locked(Operation, operation_id) as operation:
         now = clock.now()
         in_flight = operation.lease_until and operation.lease_until > now
-        if not operation.run_at or in_flight or ProviderPause.objects.filter(pk=operation.provider).exists():
+        if not operation.run_at or in_flight or fetch(ProviderPause, provider=operation.provider):
             return None
         is_first_sending = operation.status == Status.QUEUED
         if is_first_sending:
@@ -130,13 +122,11 @@ def _compose(operation: Operation) -> Call:
             capture=payment.automatic,
             cardholder_present=payment.cardholder_present,
         )
-    done = operation.siblings().filter(status=Status.SUCCEEDED).order_by()
-    confirmed = dict(done.values_list("kind").annotate(Sum("amount")))
     return msgspec.structs.replace(
         call,
         payment_reference=payment.provider_reference,
         authorized_before=payment.authorized,
-        captured_before=int(confirmed.get(Kind.CAPTURE, 0)),
+        captured_before=sum(done.amount for done in Operation.of(payment, kind=Kind.CAPTURE, status=Status.SUCCEEDED)),
         final=operation.final,
         multicapture=payment.multicapture,
     )

@@ -56,7 +56,7 @@ def increment(payment: Payment, operation_id: UUID, amount: int) -> None:
     check_unit(adapter(payment.provider), amount, payment.currency)
     if not payment.incremental:
         raise Refused(Refusal.INCREMENT_UNAVAILABLE)
-    asked = Operation.within(payment.subledger).filter(payment=payment, kind=Kind.INCREMENT, ended_at=None)
+    asked = Operation.of(payment, kind=Kind.INCREMENT, ended_at=None)
     new_total = payment.authorized + sum(earlier.amount for earlier in asked) + amount
     if new_total > MAX_AMOUNT:
         raise Invalid("amount", f"The hold would be more than {MAX_AMOUNT}")
@@ -73,8 +73,8 @@ def capture(payment: Payment, operation_id: UUID, amount: int, *, final: bool) -
     provider = adapter(payment.provider)
     check_unit(provider, amount, payment.currency)
     final = final or amount == payment.remaining
-    earlier = Operation.within(payment.subledger).filter(payment=payment, kind=Kind.CAPTURE)
-    if not final and (not payment.multicapture or earlier.count() + 1 >= MAX_CAPTURES):
+    earlier = Operation.of(payment, kind=Kind.CAPTURE)
+    if not final and (not payment.multicapture or len(earlier) + 1 >= MAX_CAPTURES):
         raise Refused(Refusal.FINAL_CAPTURE_REQUIRED)
     effects.accept_capture(payment, amount)
     rest = effects.release(payment, Status.CAPTURED) if final else 0
@@ -111,7 +111,7 @@ def expire(payment_id: UUID) -> None:
 
 
 def open_dispute(payment: Payment) -> Dispute | None:
-    return Dispute.within(payment.subledger).filter(payment=payment, status=DisputeStatus.OPEN).first()
+    return next(iter(Dispute.where(payment.subledger, payment_id=payment.id, status=DisputeStatus.OPEN)), None)
 
 
 def require_no_dispute(payment: Payment) -> None:

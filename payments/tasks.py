@@ -3,7 +3,7 @@ from datetime import datetime, timedelta
 from django.db.models import Min
 
 from core import clock
-from core.jobs import claim_due, each, earliest, handle_due, job, wake
+from core.jobs import claim_due, each, each_together, earliest, handle_due, job, wake
 from payments import funds, inbox, payouts, services
 from payments.models import Merchant, Payment, ProviderEvent
 from payments.runner import run_operations, unpaused
@@ -38,7 +38,7 @@ def expire_holds() -> int:
 
 @job(every=timedelta(minutes=1), next_due=earliest(Payment, "settle_at"))
 def settle_payments() -> int:
-    return handle_due(Payment.objects.all(), "settle_at", funds.settle)
+    return handle_due(Payment.objects.all(), "settle_at", funds.settle, each_together)
 
 
 @job(every=timedelta(minutes=1), next_due=earliest(Merchant, "next_payout_at"))

@@ -29,30 +29,31 @@ def add(payment: Payment, operation_id: UUID, kind: Kind, amount: int, **details
         amount=amount,
         **details,
     )
-    operation.position = 0 if kind is Kind.AUTHORIZE else operation.siblings().count()
+    operation.position = 0 if kind is Kind.AUTHORIZE else len(Operation.of(payment))
     operation.save(force_insert=True)
     return operation
 
 
 def queue(payment: Payment, operation_id: UUID, kind: Kind, amount: int, **details: Any) -> Operation:
     operation = add(payment, operation_id, kind, amount, **details)
-    if kind is Kind.AUTHORIZE or _first_in_line(operation) == operation:
+    if kind is Kind.AUTHORIZE or _first_in_line(payment) == operation:
         start(operation)
     return operation
 
 
 def start(operation: Operation) -> None:
     operation.run_at = clock.now() + WAKE_UP_GRACE
-    operation.save(update_fields=["run_at"])
+    operation.save()
     wake(current_app.tasks["run_operations"], [operation.id])
 
 
-def start_next(operation: Operation) -> None:
-    following = _first_in_line(operation)
+def start_next(payment: Payment) -> None:
+    following = _first_in_line(payment)
     if following and not following.run_at:
         start(following)
 
 
-def _first_in_line(operation: Operation) -> Operation | None:
+def _first_in_line(payment: Payment) -> Operation | None:
     # Waiting for the cardholder holds nothing up, since only the cancel that ends the wait can follow it.
-    return operation.siblings().filter(status__in=[Status.QUEUED, Status.UNKNOWN, Status.PENDING]).first()
+    in_line = (Status.QUEUED, Status.UNKNOWN, Status.PENDING)
+    return next((operation for operation in Operation.of(payment) if operation.status in in_line), None)

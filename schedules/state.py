@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import date, datetime
+from operator import attrgetter
 from typing import Any
 from uuid import UUID
 
@@ -42,10 +43,6 @@ class ChargeFacts(msgspec.Struct):
     next_attempt_at: datetime | None
 
 
-def _columns(charge: Charge) -> list[Any]:
-    return [getattr(charge, column.attname) for column in Charge._meta.concrete_fields]
-
-
 @dataclass
 class PlanState:
     plan: Plan
@@ -54,11 +51,10 @@ class PlanState:
 
     def __post_init__(self) -> None:
         self._facts_before = self._facts()
-        self._stored = {charge.id: _columns(charge) for charge in self.charges if not charge._state.adding}
 
     @classmethod
     def load(cls, plan: Plan) -> "PlanState":
-        return cls(plan, list(Charge.within(plan.subledger).filter(plan=plan).order_by("position")))
+        return cls(plan, sorted(Charge.where(plan.subledger, plan_id=plan.id), key=attrgetter("position")))
 
     @property
     def running(self) -> Charge | None:
@@ -78,12 +74,13 @@ class PlanState:
 
     def payments(self) -> list[Payment]:
         """Every attempt at every charge, oldest first."""
-        tried = [charge.id for charge in self.charges if charge.attempts]
-        return list(Payment.within(self.plan.subledger).filter(owner__in=tried).order_by("created_at"))
+        charges = {charge.id for charge in self.charges}
+        attempts = [payment for payment in Payment.where(self.plan.subledger) if payment.owner in charges]
+        return sorted(attempts, key=attrgetter("created_at"))
 
     def pending_changes(self) -> list[Change]:
-        changes = Change.within(self.plan.subledger).filter(plan=self.plan, status=Change.Status.PENDING)
-        return list(changes.order_by("version"))
+        changes = Change.where(self.plan.subledger, plan_id=self.plan.id, status=Change.Status.PENDING)
+        return sorted(changes, key=attrgetter("version"))
 
     def has_card_waiting(self) -> bool:
         return any(change.card for change in self.pending_changes())
@@ -102,11 +99,8 @@ class PlanState:
         elif self._facts() != self._facts_before:
             plan.version += 1
             self.tell("updated")
-        plan.save(force_insert=plan._state.adding)
-        Charge.objects.bulk_create([charge for charge in self.charges if charge.id not in self._stored])
-        for changed in self.charges:
-            if changed.id in self._stored and self._stored[changed.id] != _columns(changed):
-                changed.save()
+        for record in (plan, *self.charges):
+            record.save()
         facts = msgspec.to_builtins(fill(PlanFacts, plan))
         for event_type, charge, data in self.news:
             if event_type == "plan.card_needed" and not plan.deadline_at:

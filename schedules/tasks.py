@@ -7,7 +7,7 @@ from django.db.models import Min, QuerySet
 
 from core import clock
 from core.ids import derived_id
-from core.jobs import claim_due, each, handle_due, job, wake, wake_together
+from core.jobs import claim_due, each_together, handle_due, job, wake
 from core.locks import locked
 from payments.models import Operation, ProviderPause
 from payments.runner import BACKGROUND_SHARE
@@ -51,8 +51,7 @@ def scan_charges() -> int:
 
 @shared_task(name="collect_charges")
 def collect_charges(charge_ids: list[str]) -> None:
-    with wake_together():
-        each(charge_ids, _collect)
+    each_together(charge_ids, _collect)
 
 
 def _collect(charge_id: str) -> None:
@@ -69,7 +68,7 @@ def _reviewable() -> QuerySet[Plan]:
 @job(every=SCAN_EVERY, next_due=lambda: _reviewable().aggregate(at=Min("review_at"))["at"])
 def review_plans() -> int:
     """Sends reminders, and cancels the plans whose deadline for a new card has passed."""
-    return handle_due(_reviewable(), "review_at", _review)
+    return handle_due(_reviewable(), "review_at", _review, each_together)
 
 
 def _review(plan_id: UUID) -> None:

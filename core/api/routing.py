@@ -8,7 +8,6 @@ from uuid import UUID
 
 import msgspec
 from django.conf import settings
-from django.db import transaction
 from django.http import HttpResponse
 from django.urls import URLPattern, path
 from rest_framework.authentication import BaseAuthentication
@@ -25,6 +24,7 @@ from core.ids import digest
 from core.locks import lock
 from core.models import Client, Scope, Subledger
 from core.refusals import Refusal, Refused
+from core.unit import unit_of_work
 
 R = TypeVar("R")
 View = TypeVar("View", bound=Callable[..., Any])
@@ -68,7 +68,7 @@ class Call:
         """For a request that is safe to repeat by its nature, and so needs no key."""
         if self.has_key:
             return self.once(subledger, act, present)
-        with transaction.atomic():
+        with unit_of_work():
             lock(subledger)
             act(None)
             return present(None)

@@ -1,5 +1,5 @@
--- Locks a subledger until the end of the transaction, and opens it on its first use.
-CREATE OR REPLACE FUNCTION core_lock(subledger bigint, owner text) RETURNS void
+-- Locks a subledger until the end of the transaction, and returns its name. Given a name, it opens a new one.
+CREATE OR REPLACE FUNCTION core_lock(subledger bigint, owner text) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
     known_owner text;
@@ -13,5 +13,6 @@ BEGIN
     IF known_owner <> owner THEN
         RAISE EXCEPTION 'Subledger % is taken by another owner', subledger;
     END IF;
+    RETURN known_owner;
 END
 $$;

@@ -12,6 +12,7 @@ from core.fields import AmountOrZero, Body, Currency, Name, Text, Token, check_c
 from core.locks import lock
 from core.models import Scope
 from core.refusals import Invalid, Refusal, Refused
+from core.unit import fetch
 from ledger.chart import Code
 from ledger.selectors import totals
 from payments.models import Merchant
@@ -69,7 +70,7 @@ def merchant_for(call: Call, merchant_id: str, field: str = "merchant") -> Merch
 
 
 def named_merchant(merchant_id: str, field: str) -> Merchant:
-    if merchant := Merchant.objects.filter(pk=merchant_id).first():
+    for merchant in fetch(Merchant, id=merchant_id):
         return merchant
     raise Invalid(field, "There is no such merchant")
 

@@ -1,5 +1,6 @@
 from collections.abc import Callable
 from datetime import datetime
+from operator import attrgetter
 from typing import Any, Literal
 from uuid import UUID
 
@@ -130,16 +131,19 @@ def public_status(operation: Operation) -> str:
     return "processing" if operation.processing and operation.kind != "capture" else "pending"
 
 
+def show_operation(operation: Operation) -> OperationView:
+    return fill(OperationView, operation, status=public_status(operation))
+
+
 @one_snapshot()
 def show_payment(payment_id: UUID) -> PaymentView:
     payment = Payment.load(payment_id)
-    operations = Operation.within(payment.subledger).filter(payment=payment).order_by("position")
-    disputes = Dispute.within(payment.subledger).filter(payment=payment).order_by("created_at")
-    steps = Step.within(payment.subledger).filter(subject=payment.id).order_by("id")
+    disputes = sorted(Dispute.where(payment.subledger, payment_id=payment.id), key=attrgetter("created_at"))
+    steps = sorted(Step.where(payment.subledger, subject=payment.id), key=attrgetter("id"))
     return fill(
         PaymentView,
         payment,
-        operations=[fill(OperationView, operation, status=public_status(operation)) for operation in operations],
+        operations=[show_operation(operation) for operation in Operation.of(payment)],
         disputes=[fill(DisputeView, dispute) for dispute in disputes],
         history=[fill(StepView, step) for step in steps],
     )

@@ -11,7 +11,7 @@ from core.models import Scope
 from core.refusals import Invalid
 from payments import payouts
 from payments.api.merchants import merchant_for, named_merchant
-from payments.api.payments import OperationView, public_status
+from payments.api.payments import OperationView, show_operation
 from payments.models import Operation, Transfer
 from payments.providers.base import Kind
 
@@ -44,10 +44,6 @@ class TransferView(msgspec.Struct):
     created_at: datetime
 
 
-def _show(payout: Operation) -> OperationView:
-    return fill(OperationView, payout, status=public_status(payout))
-
-
 @route("POST", "payouts", 201, keyed=True)
 def create_payout(call: Call, body: NewPayout) -> OperationView:
     """Takes the amount from the available funds at once, and puts it back if the payout fails or returns."""
@@ -56,7 +52,7 @@ def create_payout(call: Call, body: NewPayout) -> OperationView:
     return call.once(
         merchant.subledger,
         lambda payout_id: payouts.pay_out(merchant, payout_id, body.amount, body.currency),
-        lambda payout_id: _show(Operation.load(payout_id)),
+        lambda payout_id: show_operation(Operation.load(payout_id)),
         wait=True,
     )
 
@@ -68,14 +64,16 @@ def list_payouts(call: Call, query: PayoutQuery) -> Page[OperationView]:
         call,
         query,
         Operation.within(merchant.subledger.id).filter(merchant=merchant, kind=Kind.PAYOUT),
-        _show,
+        show_operation,
     )
 
 
 @route("GET", "payouts/<payout>")
 def get_payout(call: Call, payout: Name) -> OperationView:
     record = found(Operation.find(payout))
-    return _show(found(record if record.kind == Kind.PAYOUT and sees(call.client, record.merchant_id) else None))
+    return show_operation(
+        found(record if record.kind == Kind.PAYOUT and sees(call.client, record.merchant_id) else None)
+    )
 
 
 @route("POST", "transfers", 201, keyed=True)

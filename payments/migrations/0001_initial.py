@@ -34,20 +34,6 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name="Step",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("subledger", models.BigIntegerField()),
-                ("subject", models.UUIDField(db_index=True)),
-                ("operation", models.UUIDField(null=True)),
-                ("created_at", models.DateTimeField(default=core.clock.now)),
-                ("type", models.TextField()),
-                ("amount", models.BigIntegerField()),
-                ("provider_reference", models.TextField(default="")),
-                ("detail", models.TextField(default="")),
-            ],
-        ),
-        migrations.CreateModel(
             name="Transfer",
             fields=[
                 ("subledger", models.BigIntegerField()),
@@ -283,6 +269,7 @@ class Migration(migrations.Migration):
                 (
                     "payment",
                     models.ForeignKey(
+                        db_index=False,
                         null=True,
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="operations",
@@ -315,7 +302,10 @@ class Migration(migrations.Migration):
                 (
                     "payment",
                     models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT, related_name="disputes", to="payments.payment"
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="disputes",
+                        to="payments.payment",
                     ),
                 ),
             ],
@@ -395,6 +385,23 @@ class Migration(migrations.Migration):
                 ),
             ],
         ),
+        migrations.CreateModel(
+            name="Step",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("subledger", models.BigIntegerField()),
+                ("subject", models.UUIDField()),
+                ("operation", models.UUIDField(null=True)),
+                ("created_at", models.DateTimeField(default=core.clock.now)),
+                ("type", models.TextField()),
+                ("amount", models.BigIntegerField()),
+                ("provider_reference", models.TextField(default="")),
+                ("detail", models.TextField(default="")),
+            ],
+            options={
+                "indexes": [models.Index(fields=["subledger", "subject"], name="step_subject")],
+            },
+        ),
         pgtrigger.migrations.AddTrigger(
             model_name="step",
             trigger=pgtrigger.compiler.Trigger(
@@ -446,7 +453,7 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="payment",
-            index=models.Index(condition=models.Q(("owner__isnull", False)), fields=["owner"], name="payment_owner"),
+            index=models.Index(fields=["subledger", "owner"], name="payment_owner"),
         ),
         migrations.AddIndex(
             model_name="payment",
@@ -527,6 +534,10 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="operation",
+            index=models.Index(fields=["subledger", "payment"], name="operation_payment"),
+        ),
+        migrations.AddIndex(
+            model_name="operation",
             index=models.Index(fields=["provider_reference"], name="operation_reference"),
         ),
         migrations.AddIndex(
@@ -563,6 +574,10 @@ class Migration(migrations.Migration):
             index=models.Index(
                 condition=models.Q(("attention", ""), _negated=True), fields=["created_at"], name="operation_attention"
             ),
+        ),
+        migrations.AddIndex(
+            model_name="dispute",
+            index=models.Index(fields=["subledger", "payment"], name="dispute_payment"),
         ),
         migrations.AddIndex(
             model_name="dispute",

@@ -4,11 +4,13 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models import F, Q
+from django.db.models.fields.related_descriptors import ForwardManyToOneDescriptor
 
 from core import clock, fields
 from core.models import Subledger
 from core.records import Record, append_only, due_index, folded
 from core.refusals import Invalid
+from core.unit import fetch
 
 
 class ProviderName(models.TextChoices):
@@ -16,11 +18,19 @@ class ProviderName(models.TextChoices):
     ADYEN = "adyen"
 
 
+class _MerchantOf(ForwardManyToOneDescriptor):
+    def get_object(self, instance: models.Model) -> "Merchant":
+        [merchant] = fetch(Merchant, id=getattr(instance, self.field.attname))
+        return merchant
+
+
 def merchant_link(related_name: str = "+") -> Any:
     # No constraint, since checking one would make every payment lock its merchant's row.
-    return models.ForeignKey(
+    link: Any = models.ForeignKey(
         "payments.Merchant", models.PROTECT, related_name=related_name, db_index=False, db_constraint=False
     )
+    link.forward_related_accessor_class = _MerchantOf  # A batch of one merchant's records reads it once.
+    return link
 
 
 class Merchant(models.Model):

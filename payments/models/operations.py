@@ -1,4 +1,6 @@
 from datetime import datetime
+from operator import attrgetter
+from typing import Any
 
 from django.db import models
 from django.db.models import Q
@@ -29,7 +31,7 @@ class Operation(Record):
 
     Status = OperationStatus
 
-    payment = models.ForeignKey(Payment, models.PROTECT, null=True, related_name="operations")
+    payment = models.ForeignKey(Payment, models.PROTECT, null=True, related_name="operations", db_index=False)
     position = models.IntegerField(default=0, help_text="Its turn among the payment's operations.")
     merchant = merchant_link("operations")
     kind = models.TextField(choices=[(kind.value, kind.title()) for kind in Kind])
@@ -57,6 +59,7 @@ class Operation(Record):
     class Meta:
         indexes = [
             due_index("operation_due", "run_at"),
+            models.Index(name="operation_payment", fields=["subledger", "payment"]),
             models.Index(name="operation_reference", fields=["provider_reference"]),
             models.Index(folded("provider_reference"), name="operation_search"),
             models.Index(
@@ -79,10 +82,10 @@ class Operation(Record):
     def is_named(self) -> bool:
         return self.provider_reference != "" and not self.provider_reference.startswith(UNNAMED)
 
-    def siblings(self) -> models.QuerySet["Operation"]:
-        """All of its payment's operations, in order."""
-        rows = Operation.within(self.subledger).order_by("position")
-        return rows.filter(payment=self.payment_id) if self.payment_id else rows.none()
+    @classmethod
+    def of(cls, payment: Payment, **equal: Any) -> list["Operation"]:
+        """In order."""
+        return sorted(cls.where(payment.subledger, payment_id=payment.id, **equal), key=attrgetter("position"))
 
     @transition(status, S.QUEUED, S.UNKNOWN)
     def send(self, now: datetime) -> None:
@@ -116,7 +119,7 @@ class Operation(Record):
 class Step(InSubledger):
     """One line in the history of a payment or a payout."""
 
-    subject = models.UUIDField(db_index=True)
+    subject = models.UUIDField()
     operation = models.UUIDField(null=True)
     created_at = models.DateTimeField(default=clock.now)
     type = models.TextField()
@@ -125,6 +128,7 @@ class Step(InSubledger):
     detail = models.TextField(default="")
 
     class Meta:
+        indexes = [models.Index(name="step_subject", fields=["subledger", "subject"])]
         triggers = [append_only()]
 
 

@@ -73,7 +73,7 @@ class Payment(Record):
         indexes = [
             due_index("payment_expiry_due", "expires_at"),
             due_index("payment_settlement_due", "settle_at"),
-            due_index("payment_owner", "owner"),
+            models.Index(name="payment_owner", fields=["subledger", "owner"]),
             models.Index(name="payment_time", fields=["created_at", "id"]),
             models.Index(name="payment_merchant", fields=["merchant", "created_at"]),
             models.Index(name="payment_card", fields=["token", "created_at"]),
@@ -144,7 +144,7 @@ class Payment(Record):
 
 
 class Dispute(Record):
-    payment = models.ForeignKey(Payment, models.PROTECT, related_name="disputes")
+    payment = models.ForeignKey(Payment, models.PROTECT, related_name="disputes", db_index=False)
     provider_reference = models.TextField(db_index=True)
     status = FSMField(choices=[(status.value, status.title()) for status in DisputeStatus], default="inquiry")
     amount = models.BigIntegerField(default=0)
@@ -156,6 +156,7 @@ class Dispute(Record):
 
     class Meta:
         indexes = [
+            models.Index(name="dispute_payment", fields=["subledger", "payment"]),
             models.Index(name="dispute_time", fields=["created_at"]),
             models.Index(name="dispute_open", fields=["created_at"], condition=Q(status__in=["inquiry", "open"])),
             models.Index(folded("provider_reference"), name="dispute_search"),

@@ -1,0 +1,57 @@
+"""Merges calls from many threads into calls on lists, so that they share statements and commits."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from typing import Generic, TypeVar
+
+from django.db import InterfaceError, OperationalError, connection
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+LANES = 2  # One list is handled while another commits.
+LONGEST_LIST = 200
+
+
+class Merged(Generic[Item, Result]):
+    """Nobody waits for a list to fill: it is whatever came in while the last one was being handled."""
+
+    def __init__(self, handle_all: Callable[[Sequence[Item]], Sequence[Result]]) -> None:
+        """`handle_all` must change nothing if it raises, as each item is then tried alone."""
+        self._handle_all = handle_all
+        self._waiting: deque[tuple[Item, Future[Result]]] = deque()
+        self._lanes = ThreadPoolExecutor(LANES, handle_all.__name__)
+
+    def __call__(self, item: Item) -> Result:
+        connection.close()  # Or waiting callers could hold every connection that the lanes need.
+        answer: Future[Result] = Future()
+        self._waiting.append((item, answer))
+        self._lanes.submit(self._serve)
+        return answer.result()
+
+    def _serve(self) -> None:
+        calls: list[tuple[Item, Future[Result]]] = []
+        with suppress(IndexError):
+            while len(calls) < LONGEST_LIST:
+                calls.append(self._waiting.popleft())
+        if calls:
+            self._answer(calls)
+
+    def _answer(self, calls: list[tuple[Item, Future[Result]]]) -> None:
+        try:
+            try:
+                results = self._handle_all([item for item, _ in calls])
+            finally:
+                connection.close()
+        except BaseException as error:
+            try_alone = len(calls) > 1 and not isinstance(error, InterfaceError | OperationalError)
+            for item, answer in calls:
+                if try_alone:
+                    self._answer([(item, answer)])
+                else:
+                    answer.set_exception(error)
+        else:
+            for (_, answer), result in zip(calls, results, strict=True):
+                answer.set_result(result)

@@ -1,0 +1,72 @@
+"""Plain SQL for a model's rows, composed once. The ORM composes it anew each time, at ten times the cost."""
+
+from functools import cache
+from operator import attrgetter
+from typing import Any, Generic, TypeVar
+
+from django.db import connection
+from django.db.models import Model
+from django.db.models.base import ModelState
+
+M = TypeVar("M", bound=Model)
+Row = dict[str, Any]
+_TESTS = {list: "= ANY (%s)", type(None): "IS %s"}
+
+
+class Table(Generic[M]):
+    """`insert` and `update` take a JSON array of `rows`, and the lists of their `ids` and `subledgers`."""
+
+    def __init__(self, model: type[M]) -> None:
+        self.model, self.name = model, model._meta.db_table
+        fields = model._meta.concrete_fields
+        self._columns = [field.attname for field in fields]
+        self._values = attrgetter(*self._columns)
+        self._converted = [field for field in fields if hasattr(field, "from_db_value")]
+        self._select = f"SELECT {_quoted(self._columns)} FROM {self.name}"
+
+        given = [field.attname for field in fields if not field.db_returning]
+        changing = [column for column in given if column not in ("id", "subledger")]
+        rows = f"json_populate_recordset(NULL::{self.name}, %(rows)s) AS new"
+        self.insert = f"INSERT INTO {self.name} ({_quoted(given)}) SELECT {_quoted(given)} FROM {rows}"
+        self.update = (
+            f"UPDATE {self.name} AS old SET ({_quoted(changing)}) = ROW({_quoted(changing, 'new.')}) FROM {rows}"
+            " WHERE old.subledger = new.subledger AND old.id = new.id"
+            " AND old.subledger = ANY (%(subledgers)s) AND old.id = ANY (%(ids)s)"  # For the planner.
+        )
+
+    def select(self, **equal: Any) -> list[Row]:
+        tests = (f'"{name}" {_TESTS.get(type(value), "= %s")}' for name, value in equal.items())
+        with connection.cursor() as cursor:
+            cursor.execute(f"{self._select} WHERE {' AND '.join(tests)}", list(equal.values()))
+            rows = [dict(zip(self._columns, values, strict=True)) for values in cursor.fetchall()]
+        for field in self._converted:
+            for row in rows:
+                row[field.attname] = field.from_db_value(row[field.attname], None, connection)  # type: ignore[attr-defined]
+        return rows
+
+    def row(self, record: M) -> Row:
+        return dict(zip(self._columns, self._values(record), strict=True))
+
+    def record(self, row: Row) -> M:
+        record = self.model.__new__(self.model)
+        vars(record).update(row, _state=ModelState())
+        mark_stored(record)
+        return record
+
+
+def matches(row: Row, equal: dict[str, Any]) -> bool:
+    """As `select` tests it: a list stands for any of its values."""
+    return all(row[name] in value if type(value) is list else row[name] == value for name, value in equal.items())
+
+
+def mark_stored(record: Model) -> None:
+    record._state.adding, record._state.db = False, "default"
+
+
+def _quoted(columns: list[str], prefix: str = "") -> str:
+    return ", ".join(f'{prefix}"{column}"' for column in columns)
+
+
+@cache
+def table(model: type[M]) -> Table[M]:
+    return Table(model)
