@@ -17,6 +17,7 @@ from kombu.exceptions import OperationalError as BrokerError
 
 from core import clock
 from core.locks import together
+from core.logs import without_data
 from core.models import JobRun
 
 logger = logging.getLogger(__name__)
@@ -38,7 +39,7 @@ class Job:
         try:
             run.rows, run.succeeded_at, run.error = self.work(), clock.now(), ""
         except Exception as error:
-            run.error = str(error)
+            run.error = without_data(error) or type(error).__name__
             raise
         finally:
             run.save()

@@ -1,5 +1,6 @@
 """Calls providers: commit the intent, call with no database connection held, record the outcome."""
 
+import logging
 import random
 import time
 from collections.abc import Callable
@@ -28,6 +29,8 @@ from payments.providers.base import Call, Kind, Outcome, Result
 from payments.routing import adapter
 
 T = TypeVar("T")
+
+logger = logging.getLogger(__name__)
 
 LEASE = timedelta(seconds=30)  # Longer than an adapter's time-outs.
 KEY_MARGIN = timedelta(hours=1)  # Room for clock drift and a stalled worker before a provider forgets a key.
@@ -59,7 +62,9 @@ def run_operations(operation_ids: list[str]) -> None:
 
 def _run(operation: Operation) -> None:
     if _wait_for_rate_cap(operation.provider) and (claim := _commit(operation, claim_operation, operation.id)):
-        _commit(operation, record_reply, claim, ask_provider(claim))
+        outcome = ask_provider(claim)
+        _log(operation, outcome)
+        _commit(operation, record_reply, claim, outcome)
 
 
 def _commit(operation: Operation, step: Callable[..., T], *arguments: object) -> T:
@@ -142,6 +147,12 @@ def ask_provider(claim: Claim) -> Outcome:
         found = provider.look_up(call, claim.operation.provider_reference)
         return outcome if found.result is Result.UNKNOWN else found
     return outcome
+
+
+def _log(operation: Operation, outcome: Outcome) -> None:
+    level = logging.WARNING if outcome.result in (Result.UNKNOWN, Result.TURNED_AWAY) else logging.INFO
+    fields = {"operation": operation.id, "payment": operation.payment_id, "code": outcome.code}
+    logger.log(level, "%s at %s: %s", operation.kind, operation.provider, outcome.result, extra={"fields": fields})
 
 
 def record_reply(claim: Claim, outcome: Outcome) -> None:

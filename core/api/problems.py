@@ -1,7 +1,6 @@
 """Errors as RFC 9457 problem details."""
 
 import logging
-import uuid
 from typing import Annotated
 
 import msgspec
@@ -11,6 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
 from rest_framework.exceptions import MethodNotAllowed
 
+from core.logs import request_id
 from core.refusals import Invalid, Refusal, Refused
 
 logger = logging.getLogger(__name__)
@@ -53,11 +53,11 @@ def problem_response(error: Exception) -> HttpResponse:
         code=refusal.code,
         detail=str(refused),
         retryable=refused.retry_seconds > 0,
-        request_id=uuid.uuid4().hex,
+        request_id=request_id.get(),
         field=refused.field,
     )
     if refusal.status >= 500:
-        logger.error("Request %s failed", problem.request_id, exc_info=error)
+        logger.error("The request failed", exc_info=error)
     response = HttpResponse(msgspec.json.encode(problem), CONTENT_TYPE, refusal.status)
     if refused.retry_seconds:
         response["Retry-After"] = refused.retry_seconds
