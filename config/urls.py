@@ -5,6 +5,7 @@ from drf_spectacular.views import SpectacularJSONAPIView
 
 from core.api import events
 from core.api.problems import no_such_path
+from ledger import api as reports
 from payments.api import merchants, payments, payouts
 from payments.api.webhooks import provider_webhook
 from schedules import api as plans
@@ -13,7 +14,7 @@ from wallets.api import purchases, spends, wallets
 urlpatterns = [
     *(
         url
-        for module in (spends, wallets, purchases, payments, plans, merchants, payouts, events)
+        for module in (spends, wallets, purchases, payments, plans, merchants, payouts, events, reports)
         for url in module.route.urls
     ),
     path("v1/provider-webhooks/<provider>", provider_webhook),

@@ -6,5 +6,5 @@ class CoreConfig(AppConfig):
     name = "core"
 
     def ready(self) -> None:
-        # Jobs, invariants and signal receivers register as their modules load.
-        autodiscover_modules("tasks", "audit", "receivers")
+        # Jobs, invariants, reports and signal receivers register as their modules load.
+        autodiscover_modules("tasks", "audit", "reports", "receivers")

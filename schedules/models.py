@@ -64,6 +64,7 @@ class Plan(Record):
             models.Index(name="plan_time", fields=["created_at"]),
             due_index("plan_deadline", "deadline_at"),
             models.Index(folded("booking"), name="plan_search"),
+            models.Index(name="plan_check_in", fields=["check_in"]),
         ]
         constraints = [
             models.UniqueConstraint(name="plan_number", fields=["subledger", "number"]),
@@ -165,6 +166,7 @@ class Charge(Record):
         indexes = [
             models.Index(name="charge_due", fields=["provider", "run_at"], condition=Q(run_at__isnull=False)),
             models.Index(name="charge_running", fields=["due_at"], condition=Q(status__in=["queued", "in_progress"])),
+            models.Index(name="charge_unpaid", fields=["due_at"], condition=Q(status__in=UNPAID)),
             models.Index(name="charge_subledger", fields=["subledger"]),
             models.Index(name="charge_time", fields=["created_at"]),
         ]

@@ -1,5 +1,7 @@
 """The product as a test sees it: the API, the clock, and the simulator's own record."""
 
+import csv
+import io
 import json
 import uuid
 from collections import Counter
@@ -112,6 +114,10 @@ class World:
             page = self.get(path)
             rows, path = rows + page["results"], page["next"]
         return rows
+
+    def download(self, path, api_key=None):
+        response = Browser().get(f"/v1/{path}", headers={"Authorization": f"Bearer {api_key or self.key}"})
+        return list(csv.DictReader(io.StringIO(response.getvalue().decode(), newline="")))
 
     def events(self, prefix=""):
         return [event for event in self.all_pages("events") if event["type"].startswith(prefix)]

@@ -57,3 +57,16 @@ def records_have_keys() -> list[str]:
                SELECT FROM core_request r WHERE (r.subledger, r.id) = (made.subledger, made.id) AND refusal = ''
            )"""
     )
+
+
+@invariant("A purchase's deferred revenue is the price of the credits that its lot had when it was last valued")
+def paid_credits_are_valued() -> list[str]:
+    return offenders(
+        """SELECT p.id AS purchase, remaining, valued, deferred FROM wallets_purchase p
+           JOIN wallets_lot lot ON (lot.subledger, origin) = (p.subledger, p.id) AND paid LEFT JOIN (
+               SELECT subledger, cause, sum(amount) AS deferred FROM ledger_entry
+               WHERE account = 'deferred_revenue' GROUP BY 1, 2
+           ) e ON (e.subledger, e.cause) = (p.subledger, p.id)
+           WHERE valued < remaining
+              OR coalesce(deferred, 0) <> amount - div(amount::numeric * (p.credits - valued), p.credits)"""
+    )

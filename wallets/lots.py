@@ -11,6 +11,7 @@ from core.money import CREDITS
 from core.outbox import emit
 from ledger.chart import Account, Code
 from ledger.services import Move, post
+from wallets import valuation
 from wallets.models import CLAIMED, Lot, Wallet
 
 Amounts = Sequence[Sequence[int]]  # Pairs of a lot's ID and a number of credits.
@@ -35,6 +36,7 @@ def add(
                 paid=is_paid,
                 credits=credits,
                 remaining=credits,
+                valued=credits if is_paid else 0,
                 reason=reason,
                 expires_at=expires_at,
             )
@@ -54,28 +56,39 @@ def _change(subledger: int, amounts: Amounts, sign: int) -> list[tuple[Account, 
 def take_out(kind: str, cause: UUID, target: Account, amounts: Amounts) -> None:
     moves = [Move(lot, target, credits) for lot, credits in _change(target.subledger, amounts, -1)]
     post(kind, cause, CREDITS, *moves)
+    valuation.follow(kind, target.subledger)
 
 
 def put_back(kind: str, cause: UUID, source: Account, amounts: Amounts) -> None:
     """Follow it with `tidy`, since a lot may have lapsed or been charged back."""
     moves = [Move(source, lot, credits) for lot, credits in _change(source.subledger, amounts, 1)]
     post(kind, cause, CREDITS, *moves)
+    valuation.follow(kind, source.subledger)
 
 
 def set_claim(wallet: Wallet, lot: Lot, claim: int) -> int:
     """Makes `claim` the number of the lot's credits that are taken back. Returns the change. Follow with `tidy`."""
     owed, taken_back = wallet.account(Code.OWED), wallet.account(Code.TAKEN_BACK)
-    change = claim - lot.debt - sum(credits for _, credits in lot.covered_by)
+    change = claim - lot.debt - lot.written_off - sum(credits for _, credits in lot.covered_by)
     if change >= 0:
         post("chargeback", lot.origin, CREDITS, Move(owed, taken_back, change))
         lot.debt += change
     else:
         forgiven = min(lot.debt, -change)
-        post("chargeback_reversed", lot.origin, CREDITS, Move(taken_back, owed, forgiven))
+        recovered = min(lot.written_off, -change - forgiven)
+        moves = Move(taken_back, owed, forgiven), Move(taken_back, wallet.account(Code.WRITE_OFFS), recovered)
+        post("chargeback_reversed", lot.origin, CREDITS, *moves)
         lot.debt -= forgiven
-        put_back("chargeback_reversed", lot.origin, taken_back, lot.uncover(-change - forgiven))
-    lot.save(update_fields=["debt", "covered_by"])
+        lot.written_off -= recovered
+        put_back("chargeback_reversed", lot.origin, taken_back, lot.uncover(-change - forgiven - recovered))
+    lot.save(update_fields=["debt", "written_off", "covered_by"])
     return change
+
+
+def write_off(wallet: Wallet, lot: Lot) -> None:
+    post("write_off", lot.origin, CREDITS, Move(wallet.account(Code.WRITE_OFFS), wallet.account(Code.OWED), lot.debt))
+    lot.debt, lot.written_off = 0, lot.written_off + lot.debt
+    lot.save(update_fields=["debt", "written_off"])
 
 
 def lapsed() -> QuerySet[Lot]:
@@ -107,6 +120,7 @@ def _return_borrowed(wallet: Wallet) -> None:
         lot.cover(lot.id, credits)
         lot.remaining -= credits
         lot.save(update_fields=["remaining", "covered_by"])
+        valuation.follow("debt_repaid", wallet.subledger)
 
 
 def _expire(wallet: Wallet) -> None:

@@ -168,6 +168,8 @@ class Lot(InSubledger):
     )
     refunded = models.BigIntegerField(default=0, help_text="Set aside for a card refund, or gone with one.")
     debt = models.BigIntegerField(default=0, help_text="Charged back, and not yet covered.")
+    written_off = models.BigIntegerField(default=0, help_text="Charged back, and no longer asked of the player.")
+    valued = models.BigIntegerField(default=0, help_text="A paid lot's `remaining`, as of its last valuation.")
     covered_by = lot_amounts()  # What was taken for its chargeback: its own credits first, then other lots'.
 
     class Meta:
@@ -183,6 +185,7 @@ class Lot(InSubledger):
                 condition=Q(has_credits=True, expires_at__isnull=False),
             ),
             models.Index(name="lot_claimed", fields=["subledger"], condition=CLAIMED),
+            models.Index(name="lot_valued", fields=["subledger"], condition=Q(valued__gt=0)),
         ]
         constraints = [
             models.CheckConstraint(
@@ -214,6 +217,15 @@ class Lot(InSubledger):
             returned.append([lot_id, min(covered, credits)])
             credits -= min(covered, credits)
         return returned
+
+
+class Valuation(InSubledger):
+    """How far a wallet's spends have been valued in money."""
+
+    last_entry = models.BigIntegerField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="one_valuation", fields=["subledger"])]
 
 
 class SpendStatus(models.TextChoices):

@@ -15,7 +15,7 @@ from payments import services as payments
 from payments.models import Operation, Payment
 from payments.models.payments import UNANSWERED
 from payments.routing import Card
-from wallets import lots
+from wallets import lots, valuation
 from wallets.models import AFTER_CREDIT, CardRefund, Lot, Pack, Purchase, PurchaseStatus, Wallet
 
 Status = Purchase.Status
@@ -124,6 +124,7 @@ def follow(wallet: Wallet, purchase: Purchase, payment: Payment) -> None:
         purchase.follow_money(_standing(purchase, payment))
     elif payment.captured:
         purchase.charge()
+        valuation.book_sale(purchase)
         lots.add("purchase", wallet, purchase.id, paid=purchase.credits, free=purchase.bonus_credits)
         purchase.credit()
     elif purchase.status == Status.STARTED and payment.status not in UNANSWERED:

@@ -5,9 +5,9 @@ from uuid import UUID
 
 from core import clock
 from core.outbox import emit
-from core.refusals import Invalid
+from core.refusals import Invalid, Refusal, Refused
 from wallets import lots
-from wallets.models import Wallet
+from wallets.models import Lot, Wallet
 
 
 def grant(player: str, grant_id: UUID, credits: int, reason: str, expires_at: datetime | None = None) -> None:
@@ -32,3 +32,14 @@ def set_frozen(wallet: Wallet, frozen: bool, reason: str) -> None:
             "wallet.frozen" if frozen else "wallet.unfrozen",
             {"player": wallet.player, "reason": reason},
         )
+
+
+def write_off_debt(wallet: Wallet, credits: int, reason: str) -> None:
+    """Gives up the whole debt, if that is no more than the `credits` that were approved."""
+    debtors = list(Lot.within(wallet.subledger).filter(debt__gt=0))
+    debt = sum(lot.debt for lot in debtors)
+    if not 0 < debt <= credits:
+        raise Refused(Refusal.STALE_VERSION, f"The wallet now owes {debt} credits.")
+    for lot in debtors:
+        lots.write_off(wallet, lot)
+    emit(wallet.subledger, "wallet.debt_written_off", {"player": wallet.player, "credits": debt, "reason": reason})

@@ -5,7 +5,7 @@ from django.db.models import Min
 
 from core import clock
 from core.jobs import claim_due, each, earliest, job
-from wallets import lots, selectors
+from wallets import lots, selectors, valuation
 from wallets.models import Lot, Spend, Wallet
 
 # Less than the time for which events are kept, so that a waiting spend always has one in the feed.
@@ -40,3 +40,8 @@ def remind_of_spends() -> int:
         count += len(ids)
         if len(ids) < HANDLED_TOGETHER:
             return count
+
+
+@job(every=timedelta(hours=1))
+def value_spends() -> int:
+    return valuation.catch_up()

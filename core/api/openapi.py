@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import msgspec
+from django.http import StreamingHttpResponse
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema
 
@@ -42,16 +43,18 @@ def describe(view: Callable[..., Any], types: dict[str, Any], status: int, keyed
         ]
     if keyed:
         parameters.append(OpenApiParameter("Idempotency-Key", schema_of(fields.KeyText), "header", required=True))
+    success: dict[Any, OpenApiResponse] = (
+        {(status, "text/csv"): OpenApiResponse(schema_of(str), "Every row, with amounts in major units.")}
+        if types["return"] is StreamingHttpResponse
+        else {status: OpenApiResponse(schema_of(types["return"]), "The record.")}
+    )
     return extend_schema(
         operation_id=view.__name__,
         description=view.__doc__,
         tags=[str(scope or "sandbox")],
         parameters=parameters,
         request={"application/json": schema_of(types["body"])} if "body" in types else None,
-        responses={
-            status: OpenApiResponse(schema_of(types["return"]), "The record."),
-            ("default", CONTENT_TYPE): OpenApiResponse(schema_of(Problem), "A refusal."),
-        },
+        responses=success | {("default", CONTENT_TYPE): OpenApiResponse(schema_of(Problem), "A refusal.")},
     )
 
 

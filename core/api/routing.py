@@ -8,7 +8,7 @@ from uuid import UUID
 
 import msgspec
 from django.conf import settings
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.urls import URLPattern, path
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.negotiation import BaseContentNegotiation
@@ -104,21 +104,23 @@ class Routes:
 
     def __init__(self, scope: Scope | None) -> None:
         self.scope = scope
-        self.handlers: dict[str, dict[str, Callable[..., HttpResponse]]] = defaultdict(dict)
+        self.handlers: dict[str, dict[str, Callable[..., HttpResponseBase]]] = defaultdict(dict)
 
     def __call__(self, method: str, route: str, status: int = 200, *, keyed: bool = False) -> Callable[[View], View]:
         def register(view: View) -> View:
             types = get_type_hints(view, include_extras=True)
 
-            def handle(_: Resource, request: Request, **parameters: str) -> HttpResponse:
+            def handle(_: Resource, request: Request, **parameters: str) -> HttpResponseBase:
                 client = cast(Client, request.user)
                 self._admit(client)
                 call = Call(request, client, view.__name__, _read_arguments(request, parameters, types))
                 if keyed and not call.has_key:
                     raise Refused(Refusal.IDEMPOTENCY_KEY_MISSING)
                 try:
-                    reply = msgspec.json.encode(view(call, **call.arguments))
-                    response = HttpResponse(reply, "application/json", status)
+                    reply = view(call, **call.arguments)
+                    if isinstance(reply, StreamingHttpResponse):
+                        return reply
+                    response = HttpResponse(msgspec.json.encode(reply), "application/json", status)
                 except Refused as refused:
                     response = problem_response(refused)
                 if call.replayed:

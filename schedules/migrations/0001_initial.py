@@ -200,6 +200,10 @@ class Migration(migrations.Migration):
                 name="plan_search",
             ),
         ),
+        migrations.AddIndex(
+            model_name="plan",
+            index=models.Index(fields=["check_in"], name="plan_check_in"),
+        ),
         migrations.AddConstraint(
             model_name="plan",
             constraint=models.UniqueConstraint(fields=("subledger", "number"), name="plan_number"),
@@ -238,6 +242,14 @@ class Migration(migrations.Migration):
             model_name="charge",
             index=models.Index(
                 condition=models.Q(("status__in", ["queued", "in_progress"])), fields=["due_at"], name="charge_running"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="charge",
+            index=models.Index(
+                condition=models.Q(("status__in", ["scheduled", "queued", "failed"])),
+                fields=["due_at"],
+                name="charge_unpaid",
             ),
         ),
         migrations.AddIndex(

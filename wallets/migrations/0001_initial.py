@@ -48,6 +48,14 @@ class Migration(migrations.Migration):
                 ),
                 ("debt", models.BigIntegerField(default=0, help_text="Charged back, and not yet covered.")),
                 (
+                    "written_off",
+                    models.BigIntegerField(default=0, help_text="Charged back, and no longer asked of the player."),
+                ),
+                (
+                    "valued",
+                    models.BigIntegerField(default=0, help_text="A paid lot's `remaining`, as of its last valuation."),
+                ),
+                (
                     "covered_by",
                     django.contrib.postgres.fields.ArrayField(
                         base_field=django.contrib.postgres.fields.ArrayField(
@@ -77,6 +85,7 @@ class Migration(migrations.Migration):
                         fields=["subledger"],
                         name="lot_claimed",
                     ),
+                    models.Index(condition=models.Q(("valued__gt", 0)), fields=["subledger"], name="lot_valued"),
                 ],
                 "constraints": [
                     models.CheckConstraint(
@@ -208,6 +217,17 @@ class Migration(migrations.Migration):
                         condition=models.Q(("remind_at__isnull", False)), fields=["remind_at"], name="spend_undelivered"
                     )
                 ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Valuation",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("subledger", models.BigIntegerField()),
+                ("last_entry", models.BigIntegerField()),
+            ],
+            options={
+                "constraints": [models.UniqueConstraint(fields=("subledger",), name="one_valuation")],
             },
         ),
         migrations.CreateModel(

@@ -1,0 +1,54 @@
+"""Serves each report twice: in pages of JSON, and whole as CSV."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from django.http import StreamingHttpResponse
+
+from core.api.paging import Page, PageQuery, next_url, position_in
+from core.api.routing import Call, Routes
+from core.clients import require_merchant
+from core.models import Scope
+from core.refusals import Refusal, Refused
+from ledger.reporting import REPORTS, Report
+
+route = Routes(Scope.REPORTS)
+
+
+def _confine(call: Call, query: Any) -> None:
+    """A client that is bound to a merchant may run only the reports about one merchant, and only on its own."""
+    if not call.client.merchant:
+        return
+    if "merchant" not in query.__struct_fields__:
+        raise Refused(Refusal.FORBIDDEN, "This report is not for a client that is bound to one merchant.")
+    query.merchant = query.merchant or call.client.merchant
+    require_merchant(call.client, query.merchant)
+
+
+def _serve(report: Report) -> None:
+    def in_pages(call: Call, query: Any) -> Page[Any]:
+        _confine(call, query)
+        rows, position = report.page(query, position_in(call, query), query.limit)
+        for row in rows:
+            row.links = {column: call.http.build_absolute_uri(url) for column, url in row.links.items()}
+        return Page(rows, position and next_url(call, position))
+
+    def as_csv(call: Call, query: Any) -> StreamingHttpResponse:
+        _confine(call, query)
+        return report.download(query)
+
+    def add(view: Callable[..., Any], suffix: str, query: type, reply: Any) -> None:
+        view.__name__ = f"{report.name}{suffix}".replace("-", "_").replace(".", "_")
+        view.__doc__ = report.summary
+        view.__annotations__ |= {"query": query, "return": reply}
+        route("GET", f"reports/{report.name}{suffix}")(view)
+
+    paging = [(field.name, field.type, field.default) for field in msgspec.structs.fields(PageQuery)]
+    paged_query = msgspec.defstruct("Paged", paging, bases=(report.query,), kw_only=True)
+    add(in_pages, "", paged_query, Page[report.row])  # type: ignore[name-defined]
+    add(as_csv, ".csv", report.query, StreamingHttpResponse)
+
+
+for declared in REPORTS.values():
+    _serve(declared)

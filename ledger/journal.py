@@ -1,0 +1,102 @@
+"""The books for other systems: a closed month in summary, and any span entry by entry in Beancount's format."""
+
+import re
+from collections.abc import Iterator
+from datetime import date, timedelta
+from itertools import groupby, pairwise
+
+from core.exports import Amount, csv_text
+from core.locks import one_snapshot
+from core.money import CREDITS, to_major
+from core.refusals import Refusal, Refused
+from ledger import calendar
+from ledger.chart import Code
+from ledger.models import AccountCode, Entry, JournalBatch, Period
+from ledger.reporting import Between
+from ledger.selectors import changes, totals
+
+SUMMARY_HEADER = ["batch", "date", "account_code", "account", "currency", "debit", "credit"]
+ROOTS = {
+    "Assets": [Code.AUTHORIZED, Code.CLEARING, Code.DEBT, Code.OWED, Code.CREDIT_SALES, Code.IN_TRANSIT, Code.BANK],
+    "Liabilities": [
+        *(Code.REFUNDS_DUE, Code.PAYOUTS_DUE, Code.HELD, Code.PENDING, Code.AVAILABLE),
+        *(Code.PAID, Code.FREE, Code.PARKED, Code.DEFERRED_REVENUE),
+    ],
+    "Income": [Code.PLATFORM_FEES, Code.CREDIT_REVENUE, Code.SPENT, Code.EXPIRED],
+    "Expenses": [Code.PROVIDER_FEES, Code.WRITE_OFFS, Code.GRANTED],
+    "Equity": [Code.SOLD, Code.TAKEN_BACK, Code.CONVERSION, Code.ADJUSTMENTS, Code.TRANSIT],
+}
+NAMES = {code.value: f"{root}:{code.title().replace('_', '')}" for root, codes in ROOTS.items() for code in codes}
+OPENED = date(1999, 12, 31)  # The day before the earliest that a query can name.
+
+
+def summary(month: date) -> JournalBatch:
+    """Made once and then kept, so that no later change of the codes can alter a batch that went out."""
+    period = Period.objects.filter(month=month).first()
+    if not period:
+        raise Refused(Refusal.PERIOD_OPEN)
+    return JournalBatch.objects.get_or_create(period=period, defaults={"text": lambda: _summary_text(period)})[0]
+
+
+def _summary_text(period: Period) -> str:
+    """Each day's net movement of each account. Game credits are not money, and are left out."""
+    days = [period.month.replace(day=number) for number in range(1, _last_day(period).day + 1)]
+    edges = [period.starts_at, *map(calendar.start_of, days[1:]), period.ends_at]
+    moved = [
+        (day, account, currency, amount)
+        for day, (since, before) in zip(days, pairwise(edges), strict=True)
+        for (currency, account), amount in sorted(changes("currency", "account", since=since, before=before).items())
+        if amount and currency != CREDITS
+    ]
+    codes = dict(AccountCode.objects.values_list("account", "code"))
+    if unmapped := sorted({account for _, account, _, _ in moved if account not in codes}):
+        raise Refused(Refusal.ACCOUNT_UNMAPPED, f"These accounts have no code yet: {', '.join(unmapped)}.")
+    batch = f"quittance-{period.month:%Y-%m}"
+    rows = (
+        [batch, day, codes[account], account, currency, *(Amount(max(side, 0), currency) for side in (-net, net))]
+        for day, account, currency, net in moved
+    )
+    return "".join(csv_text(SUMMARY_HEADER, rows))
+
+
+def _last_day(period: Period) -> date:
+    return calendar.month_after(period.month) - timedelta(days=1)
+
+
+def beancount(query: Between) -> Iterator[str]:
+    """Ends by asserting the trial balance, so that `bean-check` proves the entries against the roll-ups."""
+    yield 'option "title" "Quittance"\n\n'
+    yield "".join(f"{OPENED} open {name}\n" for name in NAMES.values())
+    last_day = calendar.day_of(query.since) if query.since else OPENED
+    with one_snapshot():
+        if query.since:
+            opening = totals("account", "currency", before=query.since, **query.in_currency)
+            yield f'\n{last_day} * "Opening balances"\n'
+            yield "".join(f"  {NAMES[key[0]]}  {_units(net, key[1])}\n" for key, net in sorted(opening.items()) if net)
+        entries = Entry.objects.filter(**query.covering("posted_at"), **query.in_currency).exclude(account=Code.TRANSIT)
+        legs = entries.order_by("posted_at", "posting", "id").values_list(
+            "posted_at", "posting", "kind", "cause", "account", "party", "amount", "currency"
+        )
+        for (posted_at, posting, kind, cause), own_legs in groupby(legs.iterator(), lambda leg: leg[:4]):
+            last_day = calendar.day_of(posted_at)
+            head = f'\n{last_day} * {_quoted(kind)}\n  posting: {posting}\n  cause: "{cause}"\n'
+            yield head + "".join(_leg(*leg[4:]) for leg in own_legs)
+        closing = totals("account", "currency", before=query.before, **query.in_currency)
+    yield "\n"
+    for (account, currency), net in sorted(closing.items()):
+        if net:
+            number, commodity = _units(net, currency).split()
+            yield f"{last_day + timedelta(days=1)} balance {NAMES[account]}  {number} ~ 0 {commodity}\n"
+
+
+def _leg(account: str, party: str, amount: int, currency: str) -> str:
+    return f"  {NAMES[account]}  {_units(amount, currency)}\n" + (f"    party: {_quoted(party)}\n" if party else "")
+
+
+def _units(amount: int, currency: str) -> str:
+    """In Beancount it is the debit that is positive."""
+    return f"{to_major(-amount, currency)} {currency.upper()}"
+
+
+def _quoted(text: str) -> str:
+    return '"' + re.sub(r'(["\\])', r"\\\1", text) + '"'
