@@ -15,8 +15,8 @@ from django.core.exceptions import ImproperlyConfigured
 PYTHON_MODULE = [sys.executable, "-P", "-m"]
 PROCESSES = {
     # A request that waits for a provider holds a thread but no database connection, so threads are many.
-    "web": "granian config.wsgi:application --interface wsgi --blocking-threads 256",
-    "worker": "celery --app config.celery worker --pool threads --concurrency 16"
+    "web": "granian config.wsgi:application --interface wsgi --blocking-threads 1024 --backlog 4096",
+    "worker": "celery --app config.celery worker --pool threads --concurrency 64"
     " --without-gossip --without-mingle --without-heartbeat",
     "beat": "celery --app config.celery beat",
 }

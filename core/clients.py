@@ -2,12 +2,17 @@
 
 import hashlib
 import secrets
+import time
+from functools import lru_cache
 
-from django.db.models import Q
+from django.db import transaction
+from django.db.models.signals import post_save
+from django.dispatch import receiver
 
 from core import clock
 from core.models import ApiKey, Client
 from core.refusals import Refusal, Refused
+from core.unit import fetch
 
 
 def _hash(key: str) -> str:
@@ -22,8 +27,22 @@ def issue_key(client: Client, key: str = "") -> str:
 
 
 def client_with_key(key: str) -> Client | None:
-    in_force = Q(keys__revoked_at=None) | Q(keys__revoked_at__gt=clock.now())
-    return Client.objects.filter(in_force, keys__hash=_hash(key)).first()
+    """A busy key is looked up ten times a second, so other processes see a revocation within a tenth."""
+    return _client_with_hash(_hash(key), int(time.monotonic() * 10))
+
+
+@lru_cache(maxsize=256)
+def _client_with_hash(key_hash: str, tenth: int) -> Client | None:
+    for key in fetch(ApiKey, hash=key_hash):
+        if not key.revoked_at or key.revoked_at > clock.now():
+            return fetch(Client, id=key.client_id)[0]
+    return None
+
+
+@receiver(post_save, sender=ApiKey)
+@receiver(post_save, sender=Client)
+def _forget_keys(**_: object) -> None:
+    transaction.on_commit(_client_with_hash.cache_clear)
 
 
 def sees(client: Client, merchant_id: str) -> bool:

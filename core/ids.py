@@ -11,6 +11,12 @@ def digest(*parts: object) -> int:
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8], signed=True)
 
 
+def subledger_number(kind: str, owner: str) -> int:
+    """Only merchants' numbers are positive, so locking in ascending order locks them last."""
+    number = digest(kind, owner) & (2**63 - 1)
+    return number if kind == "merchant" else ~number
+
+
 def derived_id(subledger: int, *parts: object) -> UUID:
     return UUID(bytes=subledger.to_bytes(8, signed=True) + digest(*parts).to_bytes(8, signed=True))
 

@@ -8,7 +8,7 @@ from django.db import models
 from django.db.models import Q
 
 from core import clock
-from core.ids import digest
+from core.ids import subledger_number
 from core.records import InSubledger, Record, due_index, folded
 
 
@@ -23,9 +23,7 @@ class Subledger(models.Model):
 
     @classmethod
     def named(cls, kind: str, owner: str) -> Self:
-        number = digest(kind, owner) & (2**63 - 1)
-        # Only merchants' numbers are positive, so locking in ascending order locks them last.
-        return cls(id=number if kind == "merchant" else ~number, name=f"{kind}:{owner}")
+        return cls(id=subledger_number(kind, owner), name=f"{kind}:{owner}")
 
 
 class Scope(models.TextChoices):

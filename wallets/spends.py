@@ -12,12 +12,12 @@ from django.db.models import OuterRef, QuerySet, Subquery
 from core import clock
 from core.fields import Amount, Body, KeyText, Name
 from core.idempotency import Key
-from core.ids import digest
+from core.ids import digest, subledger_number
 from core.outbox import emit
 from core.refusals import Refusal, Refused
 from ledger.chart import Code
 from wallets import lots
-from wallets.models import Spend, Wallet, player_subledger
+from wallets.models import Spend, Wallet
 
 DELIVERY_TIME = timedelta(hours=1)
 
@@ -40,44 +40,48 @@ class SpendView(msgspec.Struct):
 
 
 class Answer(NamedTuple):
-    outcome: SpendView | Refusal
-    replayed: bool
+    outcome: SpendView | Refused
+    replayed: bool = False
 
 
-def spend(client_id: int, orders: Sequence[Order]) -> list[Answer]:
-    """One statement, and so one transaction, for the whole list."""
-    rows = []
-    for place, order in enumerate(orders):
-        subledger = player_subledger(order.player)
-        key = Key(client_id, order.idempotency_key, digest("spend", order.item, order.expected_price))
-        rows.append(
-            {
-                "place": place,
-                "id": key.request_id(subledger.id),
-                "subledger": subledger.id,
-                "owner": subledger.name,
-                "player": order.player,
-                "key": key.text,
-                "fingerprint": key.fingerprint,
-                "item": order.item,
-                "price": order.expected_price,
-            }
+class Prepared(msgspec.Struct):
+    """A spend as `wallet_spend` takes it."""
+
+    id: UUID
+    subledger: int
+    player: str
+    client: int
+    key: str
+    fingerprint: int
+    item: str
+    price: int
+
+    @classmethod
+    def of(cls, client_id: int, order: Order) -> "Prepared":
+        subledger, item, price = subledger_number("player", order.player), order.item, order.expected_price
+        key = Key(client_id, order.idempotency_key, digest("spend", item, price))
+        return cls(
+            key.request_id(subledger), subledger, order.player, client_id, key.text, key.fingerprint, item, price
         )
+
+    def answer(self, replayed: bool, refused: str, balance: int, spent_at: datetime) -> Answer:
+        if refused:
+            return Answer(Refused(Refusal[refused.upper()]), replayed)
+        return Answer(SpendView(self.id, self.player, self.item, self.price, "pending", balance, spent_at), replayed)
+
+
+SPEND = "SELECT replayed, refused, balance_after, spent_at FROM wallet_spend(%s, %s, %s) ORDER BY place"
+
+
+def spend(orders: Sequence[tuple[int, Order]]) -> list[Answer]:
+    """Each order comes with its client's ID. One statement, and so one transaction, serves the whole list."""
+    prepared = [Prepared.of(client_id, order) for client_id, order in orders]
+    if not prepared:
+        return []
     now = clock.now()
     with connection.cursor() as cursor:
-        cursor.execute(
-            "SELECT replayed, refused, balance_after, spent_at FROM wallet_spend(%s, %s, %s, %s) ORDER BY place",
-            [client_id, msgspec.json.encode(rows).decode(), now, now + DELIVERY_TIME],
-        )
-        return [
-            Answer(
-                Refusal[refused.upper()]
-                if refused
-                else SpendView(row["id"], order.player, order.item, order.expected_price, "pending", balance, spent_at),  # type: ignore[arg-type]
-                replayed,
-            )
-            for order, row, (replayed, refused, balance, spent_at) in zip(orders, rows, cursor.fetchall(), strict=True)
-        ]
+        cursor.execute(SPEND, [msgspec.json.encode(prepared).decode(), now, now + DELIVERY_TIME])
+        return [asked.answer(*row) for asked, row in zip(prepared, cursor.fetchall(), strict=True)]
 
 
 def undelivered() -> QuerySet[Spend]:

@@ -24,7 +24,7 @@ def add_lots(player, count):
 
 
 def spend(world, player, *prices):
-    answers = spends.spend(world.client.pk, [spends.Order(player, "sword", price, uuid4().hex) for price in prices])
+    answers = spends.spend([(world.client.pk, spends.Order(player, "sword", price, uuid4().hex)) for price in prices])
     assert [answer.outcome.price for answer in answers] == list(prices)
 
 

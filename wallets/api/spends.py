@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -8,11 +9,12 @@ from core.api.openapi import one_of
 from core.api.paging import Page, PageQuery, newest_first
 from core.api.routing import Call, Routes, found
 from core.fields import Amount, Body, Name, Text, fill
+from core.merging import Merged
 from core.models import Scope
-from core.refusals import Refusal, Refused
+from core.refusals import Refused
 from wallets import spends
 from wallets.models import ItemPrice, Spend, Wallet, player_subledger
-from wallets.spends import Order, SpendView
+from wallets.spends import Answer, Order, SpendView
 
 route = Routes(Scope.WALLETS)
 
@@ -53,32 +55,47 @@ class BatchResults(msgspec.Struct):
     results: list[Annotated[Any, one_of(SpendView, RefusedSpend)]]
 
 
-def _waits(players: list[str]) -> list[float]:
-    buckets = [f"player:{player}" for player in players]
-    return limits.take(buckets, per_second=settings.PLAYER_SPENDS_PER_SECOND, burst=settings.PLAYER_SPEND_BURST)
+Asked = tuple[int, list[Order]]  # One request: its client's ID and its orders.
+
+
+def _spend_within_limits(requests: Sequence[Asked]) -> list[list[Answer]]:
+    """A request counts once against the rate limit of each of its players."""
+    counted = list({(number, order.player) for number, (_, orders) in enumerate(requests) for order in orders})
+    buckets = [f"player:{player}" for _, player in counted]
+    rate, burst = settings.PLAYER_SPENDS_PER_SECOND, settings.PLAYER_SPEND_BURST
+    waits = dict(zip(counted, limits.take(buckets, per_second=rate, burst=burst), strict=True))
+    admitted = [
+        (client_id, order)
+        for number, (client_id, orders) in enumerate(requests)
+        for order in orders
+        if not waits[number, order.player]
+    ]
+    answers = iter(spends.spend(admitted))
+    return [
+        [Answer(limits.too_fast(wait)) if (wait := waits[number, order.player]) else next(answers) for order in orders]
+        for number, (_, orders) in enumerate(requests)
+    ]
+
+
+_spend_with_others = Merged(_spend_within_limits)
 
 
 @route("POST", "wallets/<player>/spends", 201, keyed=True)
 def spend_credits(call: Call, player: Name, body: NewSpend) -> SpendView:
     """Takes free credits first, soonest expiry first, and then paid ones, oldest first."""
     order = Order(player, body.item, body.expected_price, call.key_text)
-    if wait := _waits([player])[0]:
-        raise limits.too_fast(wait)
-    [(outcome, call.replayed)] = spends.spend(call.client.pk, [order])
-    if isinstance(outcome, Refusal):
-        raise Refused(outcome)
+    [(outcome, call.replayed)] = _spend_with_others((call.client.pk, [order]))
+    if isinstance(outcome, Refused):
+        raise outcome
     return outcome
 
 
 @route("POST", "spends/batch")
 def spend_in_batch(call: Call, body: Batch) -> BatchResults:
     """Each spend is judged on its own. The batch counts once against each of its players' rate limits."""
-    players = list({order.player for order in body.spends})
-    too_fast = {player for player, wait in zip(players, _waits(players), strict=True) if wait}
-    answers = iter(spends.spend(call.client.pk, [order for order in body.spends if order.player not in too_fast]))
-    outcomes = (Refusal.RATE_LIMITED if order.player in too_fast else next(answers).outcome for order in body.spends)
+    [answers] = _spend_within_limits([(call.client.pk, body.spends)])
     return BatchResults(
-        [RefusedSpend(outcome.code, outcome.title) if isinstance(outcome, Refusal) else outcome for outcome in outcomes]
+        [RefusedSpend(it.refusal.code, str(it)) if isinstance(it, Refused) else it for it, _ in answers]
     )
 
 

@@ -1,7 +1,7 @@
 -- A spend, whole: its key, the debit, the lots, the entries and the event, for any number of spends at once.
 -- Each is judged on its own. One player's spends apply in the order given, and a repeated key replays.
-CREATE OR REPLACE FUNCTION wallet_spend(client bigint, spends jsonb, now timestamptz, remind timestamptz)
-RETURNS TABLE (place int, replayed boolean, refused text, balance_after bigint, spent_at timestamptz)
+CREATE OR REPLACE FUNCTION wallet_spend(spends jsonb, now timestamptz, remind timestamptz)
+RETURNS TABLE (place bigint, replayed boolean, refused text, balance_after bigint, spent_at timestamptz)
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 DECLARE
     asked record;
@@ -17,14 +17,13 @@ DECLARE
     legs ledger_leg[] := '{}';
 BEGIN
     FOR asked IN
-        SELECT * FROM jsonb_to_recordset(spends) AS spend (
-            place int, id uuid, subledger bigint, owner text, player text, key text, fingerprint bigint,
-            item text, price bigint
-        ) ORDER BY spend.subledger, spend.place  -- Ascending subledgers are the lock order.
+        SELECT * FROM ROWS FROM (jsonb_to_recordset(spends) AS (
+            id uuid, subledger bigint, player text, client bigint, key text, fingerprint bigint, item text, price bigint
+        )) WITH ORDINALITY ORDER BY subledger, ordinality  -- Ascending subledgers are the lock order.
     LOOP
         IF asked.subledger IS DISTINCT FROM locked_subledger THEN
             locked_subledger := asked.subledger;
-            PERFORM core_lock(asked.subledger, asked.owner);
+            PERFORM core_lock(asked.subledger, 'player:' || asked.player);
             -- Credits lapse on time, whether or not the expiry job has booked them yet.
             SELECT coalesce(sum(balance) FILTER (WHERE account IN ('paid', 'free')), 0) - (
                        SELECT coalesce(sum(remaining), 0) FROM wallets_lot
@@ -35,7 +34,7 @@ BEGIN
             INTO in_wallet, blocked FROM ledger_balance WHERE subledger = asked.subledger;
         END IF;
 
-        place := asked.place;
+        place := asked.ordinality;
         SELECT key, fingerprint, refusal INTO earlier
         FROM core_request WHERE subledger = asked.subledger AND id = asked.id;
         IF FOUND THEN
@@ -49,7 +48,7 @@ BEGIN
 
         replayed := false;
         INSERT INTO core_request (id, subledger, client_id, key, fingerprint, created_at, refusal)
-        VALUES (asked.id, asked.subledger, client, asked.key, asked.fingerprint, now, CASE
+        VALUES (asked.id, asked.subledger, asked.client, asked.key, asked.fingerprint, now, CASE
             WHEN blocked THEN 'wallet_blocked'
             WHEN (SELECT price FROM wallets_itemprice WHERE item = asked.item) <> asked.price THEN 'price_changed'
             WHEN in_wallet < asked.price THEN 'insufficient_credits'
