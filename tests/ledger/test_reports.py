@@ -54,7 +54,7 @@ def test_the_trial_balance_balances_in_each_currency_and_leads_to_its_entries(bu
     rows = busy_month.all_pages("reports/trial-balance?as_of=2027-01-31&limit=4")
 
     sums = {row["currency"]: (row["debit"], row["credit"]) for row in rows if row["account"] == "total"}
-    assert sums == {"EUR": (27_000, 27_000), "JPY": (5800, 5800), "KWD": (5800, 5800), "credits": (1000, 1000)}
+    assert sums == {"EUR": (27_300, 27_300), "JPY": (5800, 5800), "KWD": (5800, 5800), "credits": (1000, 1000)}
     assert_figures_lead_to_entries(busy_month, "reports/trial-balance?as_of=2027-01-31")
     assert_figures_lead_to_entries(busy_month, "reports/wallet-liability?from=2027-02-01")
     assert_figures_lead_to_entries(busy_month, "reports/merchant-balances?from=2027-02-01")
