@@ -43,6 +43,7 @@ INSTALLED_APPS = [
     "core",
     "ledger",
     "payments",
+    "payments.reconciliation",
     "schedules",
     "wallets",
 ]
@@ -163,6 +164,7 @@ CLIENT_REQUESTS_PER_SECOND = env.int("CLIENT_REQUESTS_PER_SECOND", default=5000)
 PLAYER_SPENDS_PER_SECOND = env.int("PLAYER_SPENDS_PER_SECOND", default=20)
 PLAYER_SPEND_BURST = env.int("PLAYER_SPEND_BURST", default=50)
 CARD_PAYMENTS_PER_HOUR = env.int("CARD_PAYMENTS_PER_HOUR", default=30)
+SETTLEMENT_WORKING_DAYS = env.int("SETTLEMENT_WORKING_DAYS", default=3)
 DEFAULT_PAYOUT_ACCOUNTS: dict[str, str] = {}
 
 # A provider is connected when its API key is set. Each entry holds its adapter's arguments.
@@ -183,6 +185,9 @@ if env.str("ADYEN_API_KEY", default=""):
         "webhook_logins": env.list("ADYEN_WEBHOOK_LOGINS"),
         "checkout_url": env.str("ADYEN_CHECKOUT_URL"),
         "transfers_url": env.str("ADYEN_TRANSFERS_URL"),
+        "reports_url": env.str("ADYEN_REPORTS_URL", default=""),
+        "reports_api_key": env.str("ADYEN_REPORTS_API_KEY", default=""),
+        "first_batch": env.int("ADYEN_FIRST_BATCH", default=1),
         "multicapture": env.bool("ADYEN_MULTICAPTURE", default=False),
         "return_url": env.str("CARDHOLDER_RETURN_URL"),
     }

@@ -8,7 +8,7 @@ from django.db import models
 class Code(models.TextChoices):
     # With a provider as the party.
     AUTHORIZED = "authorized", "Holds on cards, not yet captured"
-    CLEARING = "clearing", "What the provider holds for us"
+    CLEARING = "clearing", "Moved at the provider, and in no settlement report yet"
     REFUNDS_DUE = "refunds_due", "Refunds that the provider has yet to confirm"
     PAYOUTS_DUE = "payouts_due", "Payouts that the provider has yet to confirm"
     # With a merchant as the party.
@@ -32,6 +32,7 @@ class Code(models.TextChoices):
     DEFERRED_REVENUE = "deferred_revenue", "Paid credits in wallets, at their price"
     CREDIT_REVENUE = "credit_revenue", "Paid credits spent, at their price"
     # Booked from the providers' settlement reports, with the provider as the party.
+    PROVIDER_BALANCE = "provider_balance", "Settled by the provider, not yet paid to our bank"
     PROVIDER_FEES = "provider_fees", "Fees that the provider charged us"
     IN_TRANSIT = "in_transit", "Paid out by the provider, not yet seen at the bank"
     CONVERSION = "conversion", "Both sides of the provider's currency conversions"

@@ -20,7 +20,7 @@ class Migration(migrations.Migration):
                     models.CharField(
                         choices=[
                             ("authorized", "Holds on cards, not yet captured"),
-                            ("clearing", "What the provider holds for us"),
+                            ("clearing", "Moved at the provider, and in no settlement report yet"),
                             ("refunds_due", "Refunds that the provider has yet to confirm"),
                             ("payouts_due", "Payouts that the provider has yet to confirm"),
                             ("held", "Authorized for the merchant"),
@@ -40,6 +40,7 @@ class Migration(migrations.Migration):
                             ("credit_sales", "Paid for credits, less what went back"),
                             ("deferred_revenue", "Paid credits in wallets, at their price"),
                             ("credit_revenue", "Paid credits spent, at their price"),
+                            ("provider_balance", "Settled by the provider, not yet paid to our bank"),
                             ("provider_fees", "Fees that the provider charged us"),
                             ("in_transit", "Paid out by the provider, not yet seen at the bank"),
                             ("conversion", "Both sides of the provider's currency conversions"),
@@ -83,7 +84,7 @@ class Migration(migrations.Migration):
                     models.TextField(
                         choices=[
                             ("authorized", "Holds on cards, not yet captured"),
-                            ("clearing", "What the provider holds for us"),
+                            ("clearing", "Moved at the provider, and in no settlement report yet"),
                             ("refunds_due", "Refunds that the provider has yet to confirm"),
                             ("payouts_due", "Payouts that the provider has yet to confirm"),
                             ("held", "Authorized for the merchant"),
@@ -103,6 +104,7 @@ class Migration(migrations.Migration):
                             ("credit_sales", "Paid for credits, less what went back"),
                             ("deferred_revenue", "Paid credits in wallets, at their price"),
                             ("credit_revenue", "Paid credits spent, at their price"),
+                            ("provider_balance", "Settled by the provider, not yet paid to our bank"),
                             ("provider_fees", "Fees that the provider charged us"),
                             ("in_transit", "Paid out by the provider, not yet seen at the bank"),
                             ("conversion", "Both sides of the provider's currency conversions"),
@@ -134,7 +136,7 @@ class Migration(migrations.Migration):
                     models.TextField(
                         choices=[
                             ("authorized", "Holds on cards, not yet captured"),
-                            ("clearing", "What the provider holds for us"),
+                            ("clearing", "Moved at the provider, and in no settlement report yet"),
                             ("refunds_due", "Refunds that the provider has yet to confirm"),
                             ("payouts_due", "Payouts that the provider has yet to confirm"),
                             ("held", "Authorized for the merchant"),
@@ -154,6 +156,7 @@ class Migration(migrations.Migration):
                             ("credit_sales", "Paid for credits, less what went back"),
                             ("deferred_revenue", "Paid credits in wallets, at their price"),
                             ("credit_revenue", "Paid credits spent, at their price"),
+                            ("provider_balance", "Settled by the provider, not yet paid to our bank"),
                             ("provider_fees", "Fees that the provider charged us"),
                             ("in_transit", "Paid out by the provider, not yet seen at the bank"),
                             ("conversion", "Both sides of the provider's currency conversions"),
@@ -182,7 +185,7 @@ class Migration(migrations.Migration):
                     models.TextField(
                         choices=[
                             ("authorized", "Holds on cards, not yet captured"),
-                            ("clearing", "What the provider holds for us"),
+                            ("clearing", "Moved at the provider, and in no settlement report yet"),
                             ("refunds_due", "Refunds that the provider has yet to confirm"),
                             ("payouts_due", "Payouts that the provider has yet to confirm"),
                             ("held", "Authorized for the merchant"),
@@ -202,6 +205,7 @@ class Migration(migrations.Migration):
                             ("credit_sales", "Paid for credits, less what went back"),
                             ("deferred_revenue", "Paid credits in wallets, at their price"),
                             ("credit_revenue", "Paid credits spent, at their price"),
+                            ("provider_balance", "Settled by the provider, not yet paid to our bank"),
                             ("provider_fees", "Fees that the provider charged us"),
                             ("in_transit", "Paid out by the provider, not yet seen at the bank"),
                             ("conversion", "Both sides of the provider's currency conversions"),
@@ -218,7 +222,7 @@ class Migration(migrations.Migration):
                     models.TextField(
                         choices=[
                             ("authorized", "Holds on cards, not yet captured"),
-                            ("clearing", "What the provider holds for us"),
+                            ("clearing", "Moved at the provider, and in no settlement report yet"),
                             ("refunds_due", "Refunds that the provider has yet to confirm"),
                             ("payouts_due", "Payouts that the provider has yet to confirm"),
                             ("held", "Authorized for the merchant"),
@@ -238,6 +242,7 @@ class Migration(migrations.Migration):
                             ("credit_sales", "Paid for credits, less what went back"),
                             ("deferred_revenue", "Paid credits in wallets, at their price"),
                             ("credit_revenue", "Paid credits spent, at their price"),
+                            ("provider_balance", "Settled by the provider, not yet paid to our bank"),
                             ("provider_fees", "Fees that the provider charged us"),
                             ("in_transit", "Paid out by the provider, not yet seen at the bank"),
                             ("conversion", "Both sides of the provider's currency conversions"),
@@ -277,7 +282,7 @@ class Migration(migrations.Migration):
                     models.TextField(
                         choices=[
                             ("authorized", "Holds on cards, not yet captured"),
-                            ("clearing", "What the provider holds for us"),
+                            ("clearing", "Moved at the provider, and in no settlement report yet"),
                             ("refunds_due", "Refunds that the provider has yet to confirm"),
                             ("payouts_due", "Payouts that the provider has yet to confirm"),
                             ("held", "Authorized for the merchant"),
@@ -297,6 +302,7 @@ class Migration(migrations.Migration):
                             ("credit_sales", "Paid for credits, less what went back"),
                             ("deferred_revenue", "Paid credits in wallets, at their price"),
                             ("credit_revenue", "Paid credits spent, at their price"),
+                            ("provider_balance", "Settled by the provider, not yet paid to our bank"),
                             ("provider_fees", "Fees that the provider charged us"),
                             ("in_transit", "Paid out by the provider, not yet seen at the bank"),
                             ("conversion", "Both sides of the provider's currency conversions"),
@@ -338,7 +344,7 @@ class Migration(migrations.Migration):
                     models.TextField(
                         choices=[
                             ("authorized", "Holds on cards, not yet captured"),
-                            ("clearing", "What the provider holds for us"),
+                            ("clearing", "Moved at the provider, and in no settlement report yet"),
                             ("refunds_due", "Refunds that the provider has yet to confirm"),
                             ("payouts_due", "Payouts that the provider has yet to confirm"),
                             ("held", "Authorized for the merchant"),
@@ -358,6 +364,7 @@ class Migration(migrations.Migration):
                             ("credit_sales", "Paid for credits, less what went back"),
                             ("deferred_revenue", "Paid credits in wallets, at their price"),
                             ("credit_revenue", "Paid credits spent, at their price"),
+                            ("provider_balance", "Settled by the provider, not yet paid to our bank"),
                             ("provider_fees", "Fees that the provider charged us"),
                             ("in_transit", "Paid out by the provider, not yet seen at the bank"),
                             ("conversion", "Both sides of the provider's currency conversions"),

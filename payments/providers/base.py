@@ -1,7 +1,7 @@
 """What Quittance asks of a card provider. Every amount here is in ISO 4217 minor units."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any
@@ -115,6 +115,14 @@ class DisputeNotice(Notice, frozen=True, kw_only=True):
 AnyNotice = OperationNotice | HoldEnded | DisputeNotice
 
 
+class Download(Struct, frozen=True, kw_only=True):
+    """A settlement report as it comes from the provider."""
+
+    name: str
+    chunks: Iterator[bytes]
+    cursor: str  # Where to go on from, once it is imported.
+
+
 class BadSignature(Exception):
     """The webhook is not shown to come from the provider."""
 
@@ -142,6 +150,10 @@ class Provider(ABC):
     @abstractmethod
     def read_webhook(self, body: bytes, headers: Mapping[str, str]) -> list[AnyNotice]:
         """Verifies a delivery and returns the facts in it that concern money."""
+
+    @abstractmethod
+    def fetch_reports(self, cursor: str, *, since: datetime, now: datetime) -> Iterator[Download]:
+        """The settlement reports that are ready after `cursor`. With none, `since` is our first operation."""
 
     @abstractmethod
     def minimum(self, currency: str) -> int:

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 from core.money import MAX_AMOUNT
 from sandbox.simulator import cards, disputes, reports, units
 from sandbox.simulator.faults import Faults
-from sandbox.simulator.records import Payment
+from sandbox.simulator.records import BankSchedule, Payment
 from sandbox.simulator.simulation import Simulation
 
 S = TypeVar("S", bound=Struct)
@@ -37,6 +37,10 @@ class Verdict(Struct):
     result: Literal["won", "lost"]
 
 
+class AtProvider(Struct):
+    provider: Literal["stripe", "adyen"]
+
+
 class Authentication(Struct):
     result: Literal["passed", "failed"] = "passed"
 
@@ -50,6 +54,7 @@ class Control:
         return [
             web.get("/_sim/movements", self.movements),
             web.get("/_sim/reports/{provider}", self.report),
+            web.post("/_sim/bank-payouts", self.start_bank_payouts),
             web.post("/_sim/disputes", self.raise_dispute),
             web.post("/_sim/disputes/{id}", self.decide_dispute),
             web.post("/_sim/refunds", self.refund),
@@ -70,11 +75,17 @@ class Control:
         return _json({"results": [msgspec.structs.asdict(movement) for movement in found]})
 
     async def report(self, request: web.Request) -> web.Response:
-        provider = request.match_info["provider"]
-        if provider not in self._simulation.wires:
+        if not (wire := self._simulation.wires.get(request.match_info["provider"])):
             raise _error(web.HTTPNotFound, "The providers are stripe and adyen.")
         self._simulation.run_timers()
-        return web.Response(text=reports.write(self._simulation.wires[provider]), content_type="text/csv")
+        return web.Response(text=reports.write(wire, reports.rows(wire)), content_type="text/csv")
+
+    async def start_bank_payouts(self, request: web.Request) -> web.Response:
+        provider, journal = (await _read(request, AtProvider)).provider, self._simulation.journal
+        with self._simulation.transaction():
+            schedule = journal.table(BankSchedule).get(provider) or BankSchedule(id=provider, since=self._books.now)
+            journal.save(schedule)
+        return _json({"since": schedule.since})
 
     async def raise_dispute(self, request: web.Request) -> web.Response:
         asked = await _read(request, NewDispute)

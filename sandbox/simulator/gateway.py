@@ -110,6 +110,8 @@ class Gateway:
 
 
 def _respond(reply: Reply, headers: dict[str, str] | None = None) -> web.Response:
+    if isinstance(reply.body, str):
+        return web.Response(text=reply.body, content_type="text/csv")
     return web.json_response(body=msgspec.json.encode(reply.body), status=reply.status, headers=headers)
 
 

@@ -106,9 +106,22 @@ class Webhook(Record, kw_only=True):
     attempts: int = 0
 
 
+class BankSchedule(Record, kw_only=True):
+    """The provider of this ID pays each day's money to the platform's bank."""
+
+    since: datetime
+
+
+class ReportRun(Record, kw_only=True):
+    report_type: str
+    columns: list[str]
+    starts_at: datetime
+    ends_at: datetime
+
+
 class Deletion(Record, kw_only=True):
     table: str
 
 
 Subject = Payment | Change | Dispute | Payout
-AnyRecord = Subject | Movement | Card | StoredReply | DroppedKey | Timer | Webhook | Deletion
+AnyRecord = Subject | Movement | Card | StoredReply | DroppedKey | Timer | Webhook | BankSchedule | ReportRun | Deletion

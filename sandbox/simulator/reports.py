@@ -1,18 +1,24 @@
-"""Settlement reports. A row is one movement and never changes, so a later report holds every earlier one."""
+"""Settlement reports. A day's movements are a batch, and a row's figures never change."""
 
 import csv
 import io
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from core.money import to_major
-from sandbox.simulator.records import Movement
+from sandbox.simulator.records import BankSchedule, Movement
 from sandbox.simulator.stripe.objects import charge_id
-from sandbox.simulator.wire import Wire
+from sandbox.simulator.tokens import behaviour_of
+from sandbox.simulator.wire import Json, Wire
 
 STRIPE_COLUMNS = (
     "balance_transaction_id,created_utc,available_on_utc,currency,gross,fee,net,reporting_category,"
-    "description,source_id,payment_intent_id,charge_id,customer_facing_amount,customer_facing_currency"
+    "description,source_id,payment_intent_id,charge_id,customer_facing_amount,customer_facing_currency,"
+    "automatic_payout_id"
 )
 STRIPE_CATEGORIES = {
     "capture": "charge",
@@ -22,6 +28,7 @@ STRIPE_CATEGORIES = {
     "chargeback_reversed": "dispute_reversal",
     "payout": "transfer",
     "payout_returned": "transfer_reversal",
+    "bank_payout": "payout",
 }
 ADYEN_COLUMNS = (
     "Company Account,Merchant Account,Psp Reference,Merchant Reference,Payment Method,Creation Date,TimeZone,"
@@ -38,69 +45,130 @@ ADYEN_TYPES = {
     "chargeback_reversed": "ChargebackReversed",
     "payout": "PaidOut",
     "payout_returned": "PaidOutReversed",
+    "bank_payout": "MerchantPayout",
 }
 ADYEN_ZONE = ZoneInfo("Europe/Amsterdam")
+CONVERTED_TO, RATE = "CHF", Decimal("0.9375")
 
 
-def write(wire: Wire) -> str:
-    columns, row = _LAYOUTS[wire.name]
+class Row(NamedTuple):
+    movement: Movement
+    gross: int  # These three are as it settled.
+    fee: int
+    currency: str
+    batch: int
+    closes_at: datetime
+    bank_payout: str = ""
+
+
+def rows(wire: Wire) -> Iterator[Row]:
+    days: defaultdict[date, list[Movement]] = defaultdict(list)
+    for movement in wire.books.movements.values():
+        if movement.provider == wire.name:
+            days[movement.created_at.astimezone(UTC).date()].append(movement)
+    schedule = wire.books.journal.table(BankSchedule).get(wire.name)
+    for batch, (day, movements) in enumerate(days.items(), 1):
+        closes_at = datetime.combine(day + timedelta(days=1), time(), UTC)
+        settled = [Row(movement, *_settle(movement), batch, closes_at) for movement in movements]
+        is_paid_out = schedule and schedule.since < closes_at <= wire.books.now
+        yield from _paid_out(settled) if is_paid_out else settled
+
+
+def _settle(movement: Movement) -> tuple[int, int, str]:
+    figures = movement.signed_amount, movement.fee
+    converted = behaviour_of(movement.token).converted and movement.kind.startswith(("capture", "refund"))
+    if not converted or movement.currency == CONVERTED_TO:
+        return *figures, movement.currency
+    gross, fee = (round(to_major(figure, movement.currency) * RATE * 100) for figure in figures)
+    return gross, fee, CONVERTED_TO
+
+
+def _paid_out(batch: list[Row]) -> Iterator[Row]:
+    """Each currency that ends the day above zero goes to the bank."""
+    first, nets = batch[0], Counter[str]()
+    for row in batch:
+        nets[row.currency] += row.gross - row.fee
+    names = {currency: f"po_{first.movement.id[-12:]}{currency}" for currency in +nets}
+    yield from (row._replace(bank_payout=names.get(row.currency, "")) for row in batch)
+    for currency, name in names.items():
+        payout = Movement(
+            id=f"txn_{name[3:]}",
+            kind="bank_payout",
+            provider=first.movement.provider,
+            token="",
+            key="",
+            amount=nets[currency],
+            currency=currency,
+            created_at=first.closes_at,
+            reference=name,
+        )
+        yield Row(payout, -payout.amount, 0, currency, first.batch, first.closes_at, name)
+
+
+def write(wire: Wire, chosen: Iterable[Row], columns: Iterable[str] = ()) -> str:
+    usual, cells = (STRIPE_COLUMNS, _stripe_cells) if wire.name == "stripe" else (ADYEN_COLUMNS, _adyen_cells)
     text = io.StringIO()
-    writer = csv.DictWriter(text, columns.split(","))
+    writer = csv.DictWriter(text, list(columns) or usual.split(","), extrasaction="ignore")
     writer.writeheader()
-    writer.writerows(row(wire, each) for each in wire.books.movements.values() if each.provider == wire.name)
+    writer.writerows(cells(wire, row) for row in chosen)
     return text.getvalue()
 
 
-def _stripe_row(wire: Wire, movement: Movement) -> dict[str, object]:
-    currency, payment = movement.currency, movement.payment_reference
-    gross, created = to_major(movement.signed_amount, currency), f"{movement.created_at:%Y-%m-%d %H:%M:%S}"
-    return {
+def _stripe_cells(wire: Wire, row: Row) -> Json:
+    movement, created = row.movement, f"{row.movement.created_at:%Y-%m-%d %H:%M:%S}"
+    payment, change = wire.books.payments.get(movement.payment_reference), wire.books.changes.get(movement.reference)
+    cells = {
         "balance_transaction_id": movement.id,
-        "created_utc": created,
-        "available_on_utc": created,
-        "currency": currency.lower(),
-        "gross": gross,
-        "fee": to_major(movement.fee, currency),
-        "net": to_major(movement.signed_amount - movement.fee, currency),
+        **dict.fromkeys(("created_utc", "available_on_utc", "effective_at_utc"), created),
+        "currency": row.currency.lower(),
+        "gross": to_major(row.gross, row.currency),
+        "fee": to_major(row.fee, row.currency),
+        "net": to_major(row.gross - row.fee, row.currency),
         "reporting_category": STRIPE_CATEGORIES[movement.kind],
-        "source_id": charge_id(payment) if movement.kind == "capture" else movement.reference,
-        "payment_intent_id": payment,
-        "charge_id": charge_id(payment) if payment else "",
-        "customer_facing_amount": gross if payment else "",
-        "customer_facing_currency": currency.lower() if payment else "",
+        "source_id": charge_id(movement.payment_reference) if movement.kind == "capture" else movement.reference,
+        **dict.fromkeys(("automatic_payout_id", "payout_id"), row.bank_payout),
     }
+    if payment:
+        cells |= {
+            "payment_intent_id": payment.id,
+            "charge_id": charge_id(payment.id),
+            "customer_facing_amount": to_major(movement.signed_amount, movement.currency),
+            "customer_facing_currency": movement.currency.lower(),
+            **{f"payment_metadata[{name}]": value for name, value in payment.metadata.items()},
+        }
+    if change and change.kind == "refund":
+        cells |= {f"refund_metadata[{name}]": value for name, value in change.metadata.items()}
+    return cells
 
 
-def _adyen_row(wire: Wire, movement: Movement) -> dict[str, object]:
-    books, currency = wire.books, movement.currency
+def _adyen_cells(wire: Wire, row: Row) -> Json:
+    books, movement = wire.books, row.movement
     payment = books.payments.get(movement.payment_reference)
     change = books.changes.get(movement.reference)
     dispute = books.disputes.get(movement.reference)
     second_chargeback = dispute and movement.id in dispute.movement_ids[2:]
     side = "Credit" if movement.signed_amount > 0 else "Debit"
     created = movement.created_at.astimezone(ADYEN_ZONE)
-    return {
+    cells = {
         "Company Account": "Quittance",
         "Merchant Account": wire.settings["merchant_account"],
-        "Psp Reference": payment.id if payment else movement.reference,
-        "Merchant Reference": payment.key if payment else movement.key,
-        "Payment Method": "mc" if payment else "bankTransfer_IBAN",
         "Creation Date": f"{created:%Y-%m-%d %H:%M:%S}",
         "TimeZone": created.tzname(),
         "Type": "SecondChargeback" if second_chargeback else ADYEN_TYPES[movement.kind],
-        "Modification Reference": movement.reference,
-        "Gross Currency": currency,
-        f"Gross {side} (GC)": to_major(movement.amount, currency),
-        "Exchange Rate": 1,
-        "Net Currency": currency,
-        f"Net {side} (NC)": to_major(abs(movement.signed_amount - movement.fee), currency),
-        "Commission (NC)": to_major(movement.fee, currency) if movement.fee else "",
-        "Modification Merchant Reference": ("<auto>" if change.automatic else change.key) if change else "",
-        "Batch Number": 1,
+        "Net Currency": row.currency,
+        f"Net {side} (NC)": to_major(abs(row.gross - row.fee), row.currency),
+        "Batch Number": row.batch,
     }
-
-
-_LAYOUTS: dict[str, tuple[str, Callable[[Wire, Movement], dict[str, object]]]] = {
-    "stripe": (STRIPE_COLUMNS, _stripe_row),
-    "adyen": (ADYEN_COLUMNS, _adyen_row),
-}
+    if movement.kind == "bank_payout":
+        return cells | {"Modification Reference": f"TX{movement.id[4:]}XT batch {row.batch}"}
+    return cells | {
+        "Psp Reference": payment.id if payment else movement.reference,
+        "Merchant Reference": payment.key if payment else movement.key,
+        "Payment Method": "mc" if payment else "bankTransfer_IBAN",
+        "Modification Reference": movement.reference,
+        "Gross Currency": movement.currency,
+        f"Gross {side} (GC)": to_major(movement.amount, movement.currency),
+        "Exchange Rate": 1 if row.currency == movement.currency else RATE,
+        "Commission (NC)": to_major(row.fee, row.currency) if row.fee else "",
+        "Modification Merchant Reference": ("<auto>" if change.automatic else change.key) if change else "",
+    }

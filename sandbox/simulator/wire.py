@@ -23,7 +23,7 @@ class Request(Struct, kw_only=True):
 
 class Reply(Struct):
     status: int
-    body: Json
+    body: Json | str  # Text is a report.
 
 
 class Rejected(Exception):

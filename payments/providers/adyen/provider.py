@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -9,10 +9,10 @@ from Adyen.services.transfers.transfers_api import TransfersApi
 from msgspec.structs import replace
 
 from payments.providers import outcomes
-from payments.providers.adyen import objects
+from payments.providers.adyen import objects, reports
 from payments.providers.adyen.objects import UNITS, Json
 from payments.providers.adyen.webhooks import WebhookReader
-from payments.providers.base import UNNAMED, AnyNotice, Call, Kind, Outcome, Provider, Result
+from payments.providers.base import UNNAMED, AnyNotice, Call, Download, Kind, Outcome, Provider, Result
 
 KEY_STORE_ERRORS = {"703", "704"}
 VALIDATION_CODES = {"800": "invalid_card", "803": "invalid_card", "137": "invalid_amount"}
@@ -34,6 +34,9 @@ class AdyenProvider(Provider):
         webhook_logins: Sequence[str],
         checkout_url: str,
         transfers_url: str,
+        reports_url: str,
+        reports_api_key: str,
+        first_batch: int,
         multicapture: bool,
         return_url: str,
         timeout_seconds: float = outcomes.READ_TIMEOUT_SECONDS,
@@ -56,6 +59,7 @@ class AdyenProvider(Provider):
         self._balance_account = balance_account
         self._multicapture = multicapture
         self._return_url = return_url
+        self._reports_url, self._reports_api_key, self._first_batch = reports_url, reports_api_key, first_batch
         self._payments = connect(PaymentsApi, checkout_url)
         self._modifications = connect(ModificationsApi, checkout_url)
         self._transfers = connect(TransfersApi, transfers_url)
@@ -90,6 +94,11 @@ class AdyenProvider(Provider):
 
     def read_webhook(self, body: bytes, headers: Mapping[str, str]) -> list[AnyNotice]:
         return self._webhooks.read(body, headers)
+
+    def fetch_reports(self, cursor: str, *, since: datetime, now: datetime) -> Iterator[Download]:
+        if self._reports_url:
+            folder = f"{self._reports_url}/download/MerchantAccount/{self._merchant_account}"
+            yield from reports.fetch(folder, self._reports_api_key, first_batch=int(cursor or self._first_batch))
 
     def minimum(self, currency: str) -> int:
         return self.unit(currency)

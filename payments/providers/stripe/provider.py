@@ -1,5 +1,5 @@
-from collections.abc import Mapping, Sequence
-from datetime import timedelta
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from requests.structures import CaseInsensitiveDict
 
 from payments.providers import outcomes
-from payments.providers.base import AnyNotice, Call, Kind, Outcome, Provider, Result
-from payments.providers.stripe import objects, webhooks
+from payments.providers.base import AnyNotice, Call, Download, Kind, Outcome, Provider, Result
+from payments.providers.stripe import objects, reports, webhooks
 from payments.providers.stripe.declines import decline
 from payments.providers.stripe.objects import CLOSED_BY, OPERATION, UNITS, Json
 
@@ -43,6 +43,7 @@ class StripeProvider(Provider):
         stripe.enable_telemetry = False  # The SDK has only this global switch.
         self._webhook_secrets = webhook_secrets
         self._return_url = return_url
+        self._api_key, self._files_url = api_key, url.replace("//api.stripe.com", "//files.stripe.com")
         self._api = stripe.StripeClient(
             api_key,
             base_addresses={"api": url, "connect": url, "files": url, "meter_events": url},
@@ -72,6 +73,10 @@ class StripeProvider(Provider):
     def read_webhook(self, body: bytes, headers: Mapping[str, str]) -> list[AnyNotice]:
         signature = CaseInsensitiveDict(headers).get("Stripe-Signature", "")
         return webhooks.read(body, signature, self._webhook_secrets)
+
+    def fetch_reports(self, cursor: str, *, since: datetime, now: datetime) -> Iterator[Download]:
+        start = datetime.fromisoformat(cursor) if cursor else since
+        return reports.fetch(self._api.reporting.report_runs, self._files_url, self._api_key, start=start, now=now)
 
     def minimum(self, currency: str) -> int:
         return MINIMUMS.get(currency, self.unit(currency))

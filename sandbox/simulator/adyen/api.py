@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 
 import msgspec
 
-from sandbox.simulator import cards, payouts, tokens, units
+from sandbox.simulator import cards, payouts, reports, tokens, units
 from sandbox.simulator.adyen import objects, params
 from sandbox.simulator.books import new_id
 from sandbox.simulator.records import Change, ChangeKind, Payment, Payout, Subject
@@ -24,6 +24,7 @@ PROBLEMS: dict[Problem, tuple[int, str, str]] = {
     "internal": (500, "904", "internal"),
     "unavailable": (503, "703", "internal"),
 }
+REPORT_PATH = "/reports/download/MerchantAccount/{}/settlement_detail_report_batch_{{id}}.csv"
 
 
 class AdyenWire(Wire):
@@ -42,7 +43,12 @@ class AdyenWire(Wire):
             ("POST", "/btl/v4/transfers", self.create_transfer),
             ("GET", "/btl/v4/transfers", self.find_transfers),
             ("GET", "/btl/v4/transfers/{id}", self.get_transfer),
+            ("GET", REPORT_PATH.format(self.settings["merchant_account"]), self.download_report),
         ]
+
+    def download_report(self, request: Request) -> Reply:
+        batch = [row for row in reports.rows(self) if str(row.batch) == request.id and row.closes_at <= self.books.now]
+        return Reply(200, reports.write(self, batch)) if batch else _error(404, "000", "validation", "Not found")
 
     def admits(self, headers: Mapping[str, str]) -> bool:
         return headers.get("X-API-Key") == self.settings["api_key"]

@@ -2,6 +2,7 @@ import hmac
 import time
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
+from functools import partial
 from itertools import dropwhile, islice, takewhile
 from typing import TypeVar
 
@@ -10,7 +11,7 @@ import msgspec
 from sandbox.simulator import cards, payouts, tokens, units
 from sandbox.simulator.books import new_id
 from sandbox.simulator.records import Change, ChangeKind, Money, Payment, Payout, Subject
-from sandbox.simulator.stripe import objects, params
+from sandbox.simulator.stripe import objects, params, reporting
 from sandbox.simulator.wire import Endpoint, Json, Problem, Rejected, Reply, Request, Wire
 
 P = TypeVar("P", bound=params.Params)
@@ -57,6 +58,9 @@ class StripeWire(Wire):
             ("GET", "/v1/refunds/{id}", self.retrieve_refund),
             ("POST", "/v1/transfers", self.create_transfer),
             ("GET", "/v1/transfers", self.list_transfers),
+            ("POST", "/v1/reporting/report_runs", partial(reporting.create_run, self)),
+            ("GET", "/v1/reporting/report_runs/{id}", partial(reporting.retrieve_run, self)),
+            ("GET", "/v1/files/{id}/contents", partial(reporting.file_contents, self)),
         ]
 
     def admits(self, headers: Mapping[str, str]) -> bool:

@@ -102,3 +102,16 @@ class ListTransfers(Page, kw_only=True):
 
 class Search(Params, kw_only=True):
     query: Annotated[str, Meta(pattern=r"^metadata\['\w+'\]:'[^']*'$")]
+
+
+class ReportParameters(Params, kw_only=True):
+    interval_start: Positive
+    interval_end: Positive
+    columns: dict[str, str]
+
+
+class CreateReportRun(Params, kw_only=True):
+    report_type: Literal[
+        "balance_change_from_activity.itemized.3", "payout_reconciliation.itemized.5", "payouts.itemized.3"
+    ]
+    parameters: ReportParameters

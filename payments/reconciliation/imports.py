@@ -1,0 +1,146 @@
+"""Brings a report in: from a file, an upload or the provider. It is read whole before anything is kept."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from uuid import UUID
+
+from celery import shared_task
+from django.db.models import Min
+
+from core import clock
+from core.ids import derived_id
+from core.jobs import each, wake
+from core.locks import lock, locked
+from core.unit import unit_of_work
+from payments.models import Operation
+from payments.providers.reports.files import ReportFile
+from payments.providers.reports.lines import BadReport
+from payments.reconciliation import matching, outstanding
+from payments.reconciliation.models import BankPayout, Break, Feed, Report, UploadPart, subledger_for
+from payments.routing import adapter
+
+STAGED_TOGETHER = 50_000
+PART_BYTES = 2**20
+READING_PERCENT = 50
+UPLOAD_LEASE = timedelta(minutes=15)
+
+
+def import_file(
+    path: Path, *, name: str, source: str, progress: Callable[[int], object] = int, **options: str
+) -> Report:
+    """`progress` is given the percentage done. A file that is known is counted again, and adds nothing."""
+    file, report = _identify(path, name, source, options)
+    provider, lines = report.provider, file.lines()
+    matching.query("stage")
+    try:
+        while matching.stage(islice(lines, STAGED_TOGETHER)):
+            progress(int(file.share_read * READING_PERCENT))
+        matching.resolve_operations(provider)
+        with unit_of_work():
+            lock(subledger_for(provider))
+            report = Report.find(report.id) or report
+            matching.match(provider, report.id)
+            outstanding.flag_overdue(provider)
+            _count(report)
+            report.finish()
+            report.save()
+            UploadPart.within(report.subledger).filter(report=report.id).delete()
+    finally:
+        matching.query("stage")  # Frees the disk, since the connection goes back to a pool.
+    return report
+
+
+def _identify(path: Path, name: str, source: str, options: dict[str, str]) -> tuple[ReportFile, Report]:
+    file = ReportFile(path, today=clock.now().date(), **options)
+    provider = file.layout.provider
+    subledger = subledger_for(provider).id
+    with path.open("rb") as content:
+        report_id = derived_id(subledger, "report", hashlib.file_digest(content, "sha256").hexdigest())
+    return file, Report(id=report_id, subledger=subledger, provider=provider, name=name, source=source, options=options)
+
+
+def _count(report: Report) -> None:
+    differing = Break.within(report.subledger).filter(kind=Break.Kind.PAYOUT_DIFFERS).exclude(status="cleared")
+    payouts = BankPayout.within(report.subledger).filter(id__in=differing.values("payout"))
+    [(report.first_day, report.last_day, report.rows, unmatched, report.left_out, totals)] = matching.query(
+        "count",
+        report.provider,
+        report=report.id,
+        first_imported_at=report.created_at,
+        due_until=outstanding.overdue_before().date() - timedelta(days=1),
+        differing_payouts=list(payouts.values_list("row", flat=True)),
+    )
+    report.matched, report.totals = report.rows - unmatched, json.loads(totals or "{}")
+
+
+@contextmanager
+def _on_disk(chunks: Iterable[bytes]) -> Iterator[Path]:
+    with NamedTemporaryFile(prefix="quittance-report-") as file:
+        file.writelines(chunks)
+        file.flush()
+        yield Path(file.name)
+
+
+def fetch(provider: str) -> int:
+    """Imports the reports that the provider has ready. Returns how many rows they hold."""
+    feed, rows = Feed.objects.get_or_create(pk=provider)[0], 0
+    since = Operation.objects.aggregate(first=Min("created_at"))["first"]
+    if not since:
+        return 0
+    for download in adapter(provider).fetch_reports(feed.cursor, since=since, now=clock.now()):
+        with _on_disk(download.chunks) as path:
+            rows += import_file(path, name=download.name, source="the daily job").rows
+        Feed.objects.filter(pk=provider).update(cursor=download.cursor)
+    return rows
+
+
+def upload(chunks: Iterable[bytes], *, name: str, source: str, **options: str) -> Report:
+    """Checks the header, and leaves the rest to a worker."""
+    with _on_disk(chunks) as path, path.open("rb") as content, unit_of_work():
+        _, report = _identify(path, name, source, options)
+        lock(subledger_for(report.provider))
+        known = Report.find(report.id)
+        if known and known.status == Report.Status.WAITING:
+            return known
+        report = known or report
+        report.wait()
+        report.options, report.run_at = options, clock.now() + UPLOAD_LEASE
+        report.save()
+        for part in iter(partial(content.read, PART_BYTES), b""):
+            UploadPart.objects.create(subledger=report.subledger, report=report.id, content=part)
+        wake(import_uploads, [report.id])
+    return report
+
+
+@shared_task(name="import_uploads")
+def import_uploads(report_ids: list[str]) -> None:
+    each(report_ids, import_upload)
+
+
+def import_upload(report_id: UUID | str) -> None:
+    report = Report.load(report_id)
+    waiting = Report.within(report.subledger).filter(pk=report.id, status=Report.Status.WAITING)
+    parts = UploadPart.within(report.subledger).filter(report=report.id)
+    with _on_disk(part.content for part in parts.order_by("id").iterator(8)) as path:
+        if not waiting.exists():
+            return
+        try:
+            import_file(
+                path,
+                name=report.name,
+                source=report.source,
+                progress=lambda percent: waiting.update(percent_done=percent, run_at=clock.now() + UPLOAD_LEASE),
+                **report.options,
+            )
+        except BadReport as problem:
+            with locked(Report, report.id) as report:
+                report.refuse(str(problem))
+                report.save()
+                parts.delete()

@@ -1,0 +1,71 @@
+"""Our side: the entries in `clearing` that no report has settled. Together they are its balance."""
+
+from collections.abc import Iterator
+from datetime import UTC, date, datetime, timedelta
+from itertools import islice
+
+from django.conf import settings
+from django.db.models import Exists, OuterRef, QuerySet
+
+from core import clock
+from core.ids import random_id
+from ledger.chart import Code
+from ledger.models import Entry
+from payments.reconciliation.models import Break, Feed, Match, Report, subledger_for
+
+REPORT_DUE_AFTER = timedelta(hours=37)  # From the start of its day. Stripe's is ready after 36.
+
+
+def overdue_before() -> datetime:
+    """The start of the provider's normal delay. Weekends do not count."""
+    moment, days_left = clock.now(), settings.SETTLEMENT_WORKING_DAYS
+    while days_left:
+        moment -= timedelta(days=1)
+        days_left -= moment.weekday() < 5
+    return moment
+
+
+def open_items(provider: str) -> QuerySet[Entry]:
+    subledger = subledger_for(provider).id
+    # What is posted in the provider's own subledger settles or adjusts the items, and is none itself.
+    entries = Entry.objects.filter(account=Code.CLEARING, party=provider).exclude(subledger=subledger)
+    if checked_until := Feed.objects.filter(pk=provider).values_list("checked_until", flat=True).first():
+        recent = entries.filter(posted_at__gte=checked_until).values("id")
+        troubled = Break.within(subledger).filter(entry__isnull=False).values("entry")
+        entries = entries.filter(id__in=recent.union(troubled, all=True))
+    return entries.exclude(Exists(Match.within(subledger).filter(entry=OuterRef("id"))))
+
+
+def flag_overdue(provider: str) -> int:
+    """Opens a break for each overdue item that has none. The caller holds the provider's subledger."""
+    subledger, before = subledger_for(provider).id, overdue_before()
+    flagged = Break.within(subledger).filter(status=Break.Status.OPEN)
+    overdue = open_items(provider).filter(posted_at__lt=before).exclude(Exists(flagged.filter(entry=OuterRef("id"))))
+    breaks: Iterator[Break] = (
+        Break(
+            id=random_id(subledger),
+            subledger=subledger,
+            provider=provider,
+            kind=Break.Kind.OURS_ONLY,
+            entry=entry.id,
+            cause=entry.cause,
+            amount=entry.amount,
+            currency=entry.currency,
+            day=entry.posted_at.astimezone(UTC).date(),
+        )
+        for entry in overdue.iterator()
+    )
+    count = 0
+    while batch := list(islice(breaks, 2000)):
+        count += len(Break.objects.bulk_create(batch))
+    # Days have passed since `before`, so no entry can still commit with an earlier time.
+    Feed.objects.update_or_create(pk=provider, defaults={"checked_until": before})
+    return count
+
+
+def unreported_days(provider: str) -> list[date]:
+    """The days on which money moved, whose report is due, and which no report covers."""
+    due = (clock.now() - REPORT_DUE_AFTER).astimezone(UTC).date()
+    reports = Report.within(subledger_for(provider).id)
+    days = (moment.date() for moment in open_items(provider).datetimes("posted_at", "day", tzinfo=UTC))
+    return [day for day in days if day <= due and not reports.filter(first_day__lte=day, last_day__gte=day).exists()]

@@ -1,0 +1,36 @@
+-- What is true of this file, whatever other reports have said.
+WITH unmatched AS MATERIALIZED (
+    SELECT id, cause FROM judged WHERE problem <> ''
+    UNION ALL
+    SELECT id, cause FROM seen WHERE booked AND problem <> ''
+    UNION ALL
+    SELECT id, NULL FROM seen WHERE id = ANY (%(differing_payouts)s)
+), span AS MATERIALIZED (
+    SELECT min(day) AS first_day, max(day) AS last_day, least(max(day), %(due_until)s) AS due_until
+    FROM seen WHERE kind <> 'bank_payout'
+), batches AS MATERIALIZED (
+    SELECT DISTINCT batch FROM seen WHERE kind <> 'bank_payout'
+), left_out AS (
+    -- No report has these.
+    SELECT cause FROM reconciliation_break
+    WHERE subledger = %(subledger)s AND status = 'open' AND kind = 'ours_only'
+      AND day BETWEEN (SELECT first_day FROM span) AND (SELECT last_day FROM span)
+    UNION ALL
+    -- Another report has these, and this one should have had them too.
+    SELECT cause FROM reconciliation_row r
+    WHERE subledger = %(subledger)s AND problem = '' AND cause IS NOT NULL AND report_id <> %(report)s
+      AND day BETWEEN (SELECT first_day FROM span) AND (SELECT due_until FROM span)
+      AND ('' IN (SELECT batch FROM batches) OR batch IN (SELECT batch FROM batches))
+      AND NOT EXISTS (SELECT FROM seen s WHERE s.key = r.key)
+      AND NOT EXISTS (SELECT FROM unmatched u WHERE u.cause = r.cause)
+      AND NOT EXISTS (
+          SELECT FROM reconciliation_report later
+          WHERE (later.subledger, later.id) = (r.subledger, r.report_id) AND later.created_at > %(first_imported_at)s
+      )
+)
+SELECT first_day, last_day, (SELECT count(*) FROM seen), (SELECT count(DISTINCT id) FROM unmatched),
+    (SELECT count(*) FROM left_out),
+    (SELECT jsonb_object_agg(net_currency, net) FROM (
+        SELECT net_currency, sum(net) AS net FROM seen WHERE kind <> 'bank_payout' GROUP BY 1
+    ) AS sums)::text
+FROM span;

@@ -1,0 +1,124 @@
+-- Pairs the rows of `seen` that are not booked with our entries in `clearing`, and stores the result.
+
+-- Rows and payments lie in different subledgers, so only references cross between them.
+CREATE TEMP TABLE ours ON COMMIT DROP AS
+WITH asked AS MATERIALIZED (
+    SELECT DISTINCT coalesce(nullif(payment_reference, ''), reference) AS name FROM seen
+    WHERE NOT booked AND (payment_reference <> '' OR reference <> '')
+), asked_by_source AS MATERIALIZED (
+    SELECT DISTINCT reference AS name FROM seen WHERE NOT booked AND payment_reference = '' AND reference <> ''
+), named AS (
+    SELECT provider_reference AS name, subledger, coalesce(payment_id, id) AS cause FROM payments_operation
+    WHERE provider = %(provider)s AND provider_reference IN (SELECT name FROM asked)
+    UNION ALL
+    SELECT charge_reference, subledger, id FROM payments_payment
+    WHERE provider = %(provider)s AND (hashtext(lower(charge_reference)), charge_reference) IN (
+        SELECT hashtext(lower(name)), name FROM asked_by_source  -- The index is on the hash.
+    )
+    UNION ALL
+    SELECT provider_reference, subledger, payment_id FROM payments_dispute
+    WHERE provider_reference IN (SELECT name FROM asked_by_source)
+)
+SELECT name COLLATE "C", n.cause, e.id AS entry, replace(e.kind, '_confirmed', '') COLLATE "C" AS kind,
+    -e.amount AS amount, e.currency COLLATE "C"
+FROM named n LEFT JOIN ledger_entry e
+    ON (e.subledger, e.cause) = (n.subledger, n.cause) AND e.account = 'clearing' AND e.party = %(provider)s;
+ANALYZE ours;
+
+-- Alike movements of one payment are interchangeable, so the nth such row takes the nth such open entry.
+CREATE TEMP TABLE judged ON COMMIT DROP AS
+WITH theirs AS (
+    SELECT id, named.cause, kind, amount, currency, fault, row_number() OVER (
+        PARTITION BY named.cause, amount, kind, currency, fault IS NULL ORDER BY is_new, line
+    ) AS nth
+    FROM seen LEFT JOIN (SELECT DISTINCT ON (name) name, cause FROM ours) AS named
+        ON name = coalesce(nullif(payment_reference, ''), reference)
+    WHERE NOT booked
+), outstanding AS (
+    SELECT entry, cause, kind, amount, currency,
+        dense_rank() OVER (PARTITION BY cause, amount, kind, currency ORDER BY entry) AS nth,
+        lag(entry) OVER (PARTITION BY cause, amount, kind, currency ORDER BY entry) AS before
+    FROM ours o
+    WHERE NOT EXISTS (SELECT FROM reconciliation_match m WHERE m.subledger = %(subledger)s AND m.entry = o.entry)
+)
+SELECT t.id, t.cause, t.kind, o.entry, NULL::bigint AS fee_entry, NULL::bigint AS near_entry, 0::bigint AS near_amount,
+    coalesce(fault, CASE WHEN o.entry IS NULL AND t.kind <> ALL (%(self_booking)s) THEN 'theirs_only' END, '') AS problem
+FROM theirs t LEFT JOIN outstanding o
+    ON (o.cause, o.amount, o.kind, o.currency, o.nth) = (t.cause, t.amount, t.kind, t.currency, t.nth)
+    AND o.entry IS DISTINCT FROM o.before AND fault IS NULL;
+ANALYZE judged;
+
+INSERT INTO reconciliation_match (subledger, entry, "row")
+SELECT %(subledger)s, entry, id FROM judged WHERE entry IS NOT NULL ORDER BY entry;
+
+-- The few rows that need a closer look, and what is still open of their payments.
+CREATE TEMP TABLE odd ON COMMIT DROP AS
+SELECT id, j.cause, j.kind, j.problem, reference, amount, currency, fee, net_currency, line
+FROM judged j JOIN seen USING (id)
+WHERE j.cause IS NOT NULL AND (j.problem <> '' OR j.kind LIKE 'chargeback%%');
+ANALYZE odd;
+CREATE TEMP TABLE nearby ON COMMIT DROP AS
+SELECT DISTINCT entry, cause, kind, amount, currency,
+    NOT EXISTS (SELECT FROM reconciliation_match m WHERE m.subledger = %(subledger)s AND m.entry = o.entry) AS is_open
+FROM ours o WHERE entry IS NOT NULL AND cause IN (SELECT cause FROM odd);
+ANALYZE nearby;
+
+-- A movement whose undoing we heard of first was never booked. Its two rows cancel each other.
+WITH lone AS (
+    SELECT id, cause, reference, currency, amount, kind, regexp_replace(kind, '_(failed|reversed)$', '') AS movement,
+        row_number() OVER (PARTITION BY cause, reference, kind, currency, amount ORDER BY line) AS nth
+    FROM odd WHERE problem = 'theirs_only' AND NOT EXISTS (
+        SELECT FROM nearby n WHERE (n.cause, n.kind) = (odd.cause, odd.kind) AND is_open
+    )
+)
+UPDATE judged SET problem = '' WHERE id IN (
+    SELECT a.id FROM lone a JOIN lone b USING (cause, reference, currency, movement, nth)
+    WHERE a.amount = -b.amount AND a.kind <> b.kind
+);
+
+-- A dispute's fee that the merchant has borne is in `clearing` too, and is no cost of ours.
+WITH charged AS (
+    SELECT id, odd.cause, -fee AS amount, net_currency AS currency,
+        row_number() OVER (PARTITION BY odd.cause, fee, net_currency ORDER BY line) AS nth
+    FROM odd JOIN judged j USING (id) WHERE j.problem = '' AND fee <> 0
+), borne AS (
+    SELECT *, row_number() OVER (PARTITION BY cause, amount, currency ORDER BY entry) AS nth
+    FROM nearby WHERE kind = 'dispute_fee' AND is_open
+), paired AS (
+    INSERT INTO reconciliation_match (subledger, entry, "row")
+    SELECT %(subledger)s, entry, id FROM charged JOIN borne USING (cause, amount, currency, nth) RETURNING *
+)
+UPDATE judged SET fee_entry = paired.entry FROM paired WHERE judged.id = paired."row";
+
+-- Sets each unmatched row beside the open entry that is nearest to it, or finds that it repeats a matched one.
+UPDATE judged j SET
+    near_entry = CASE WHEN is_open THEN n.entry END,
+    near_amount = CASE WHEN is_open AND n.same_currency AND j.problem = 'theirs_only' THEN n.amount ELSE 0 END,
+    problem = CASE WHEN j.problem <> 'theirs_only' THEN j.problem WHEN NOT is_open THEN 'duplicate'
+                   WHEN n.same_currency THEN 'other_amount' ELSE 'other_currency' END
+FROM (
+    SELECT DISTINCT ON (id) id, entry, n.amount, is_open, n.currency = odd.currency AS same_currency
+    FROM odd JOIN nearby n ON n.cause = odd.cause AND odd.kind IN (n.kind, 'unknown')
+    WHERE problem <> 'duplicate' AND (is_open OR (n.amount, n.currency) = (odd.amount, odd.currency))
+    ORDER BY id, is_open DESC, abs(n.amount - odd.amount), entry
+) AS n
+WHERE j.id = n.id AND j.problem <> '';
+
+INSERT INTO reconciliation_row (
+    id, subledger, report_id, cause, amount, fee, net, line, copy, day, adds_up, booked, fee_passed_on,
+    key, type, kind, batch, payment_reference, reference, our_key, currency, net_currency, problem
+)
+SELECT id, %(subledger)s, report_id, j.cause, amount, fee, net, line, copy, day, adds_up, j.problem = '',
+    fee_entry IS NOT NULL, key, type, s.kind, batch, payment_reference, reference, our_key, currency, net_currency,
+    j.problem
+FROM seen s JOIN judged j USING (id) WHERE is_new ORDER BY id;
+
+UPDATE reconciliation_row r SET
+    cause = j.cause, problem = j.problem, booked = j.problem = '', fee_passed_on = fee_entry IS NOT NULL,
+    payment_reference = s.payment_reference, reference = s.reference, amount = s.amount, currency = s.currency
+FROM seen s JOIN judged j USING (id)
+WHERE r.subledger = %(subledger)s AND r.id = s.id AND NOT is_new
+  AND (r.problem, r.cause, r.reference) IS DISTINCT FROM (j.problem, j.cause, s.reference);
+
+UPDATE reconciliation_row r SET batch = s.batch FROM seen s
+WHERE r.subledger = %(subledger)s AND r.id = s.id AND tells_batch;

@@ -1,0 +1,51 @@
+"""How a person ends a break."""
+
+from uuid import UUID
+
+from core.locks import locked
+from core.refusals import Invalid, Refusal, Refused
+from ledger.chart import Code
+from payments.reconciliation import postings
+from payments.reconciliation.models import Break, Match, Row
+from payments.reconciliation.outstanding import open_items
+
+ACCOUNTS = {Break.Status.ADJUSTED: Code.ADJUSTMENTS, Break.Status.WRITTEN_OFF: Code.WRITE_OFFS}
+# Where the difference lies until then.
+PAYOUT_ACCOUNTS = {Break.Kind.PAYOUT_DIFFERS: Code.PROVIDER_BALANCE, Break.Kind.ARRIVAL_DIFFERS: Code.IN_TRANSIT}
+
+
+def resolve(break_id: UUID, ending: Break.Status, *, reason: str, by: str) -> None:
+    """An adjustment or a write-off takes the provider's word, and books the difference. A dismissal books nothing."""
+    if not reason.strip():
+        raise Invalid("reason", "Say why")
+    with locked(Break, break_id) as found:
+        if found.status != Break.Status.OPEN:
+            raise Refused(Refusal.ALREADY_RESOLVED)
+        if ending != Break.Status.DISMISSED:
+            postings.book(postings.RESOLVED, found.id, found.provider, _settle(found, ACCOUNTS[ending]))
+        elif not can_dismiss(found):
+            raise Invalid("ending", "This money is in our books, so it must be adjusted or written off")
+        found.close(ending, reason=reason, by=by)
+        found.save()
+
+
+def can_dismiss(found: Break) -> bool:
+    return found.kind not in (Break.Kind.OURS_ONLY, Break.Kind.ARRIVAL_DIFFERS)
+
+
+def _settle(found: Break, account: Code) -> postings.Legs:
+    legs = postings.Legs()
+    if found.payout_id:
+        legs[PAYOUT_ACCOUNTS[Break.Kind(found.kind)], found.currency] -= found.amount
+        legs[account, found.currency] += found.amount
+    if found.row_id:
+        row = Row.within(found.subledger).get(pk=found.row_id)
+        row.booked = True
+        row.save()
+        figures = postings.Figures(*(getattr(row, name) for name in postings.Figures._fields))
+        legs.update(postings.row_legs(figures, account))
+    if found.entry and (entry := open_items(found.provider).filter(pk=found.entry).first()):
+        Match.objects.create(subledger=found.subledger, entry=entry.id, row=found.row_id)
+        legs[Code.CLEARING, entry.currency] -= entry.amount
+        legs[account, entry.currency] += entry.amount
+    return legs

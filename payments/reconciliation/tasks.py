@@ -1,0 +1,33 @@
+from datetime import timedelta
+
+from django.conf import settings
+
+from core.jobs import earliest, handle_due, job
+from core.locks import lock
+from core.unit import unit_of_work
+from payments.models import ProviderPause
+from payments.reconciliation import imports, matching, outstanding
+from payments.reconciliation.models import Report, subledger_for
+
+
+@job(every=timedelta(hours=1))
+def reconcile_providers() -> int:
+    """Reports come daily, but at no fixed hour. While one cannot be fetched, nothing is called overdue."""
+    count, problems = 0, []
+    for provider in settings.PROVIDERS.keys() - set(ProviderPause.objects.values_list("provider", flat=True)):
+        try:
+            count += imports.fetch(provider) + matching.match_again(provider)
+        except Exception as error:  # The other provider still gets its turn.
+            problems.append(f"{provider}: {error}")
+            continue
+        with unit_of_work():
+            lock(subledger_for(provider))
+            count += outstanding.flag_overdue(provider)
+    if problems:
+        raise RuntimeError("\n".join(problems))
+    return count
+
+
+@job(every=timedelta(minutes=1), next_due=earliest(Report, "run_at"))
+def sweep_uploads() -> int:
+    return handle_due(Report.objects.all(), "run_at", imports.import_upload)
