@@ -17,7 +17,16 @@ from ledger.selectors import changes, totals
 
 SUMMARY_HEADER = ["batch", "date", "account_code", "account", "currency", "debit", "credit"]
 ROOTS = {
-    "Assets": [Code.AUTHORIZED, Code.CLEARING, Code.DEBT, Code.OWED, Code.CREDIT_SALES, Code.IN_TRANSIT, Code.BANK],
+    "Assets": [
+        Code.AUTHORIZED,
+        Code.CLEARING,
+        Code.DEBT,
+        Code.OWED,
+        Code.CREDIT_SALES,
+        Code.PROVIDER_BALANCE,
+        Code.IN_TRANSIT,
+        Code.BANK,
+    ],
     "Liabilities": [
         *(Code.REFUNDS_DUE, Code.PAYOUTS_DUE, Code.HELD, Code.PENDING, Code.AVAILABLE),
         *(Code.PAID, Code.FREE, Code.PARKED, Code.DEFERRED_REVENUE),
