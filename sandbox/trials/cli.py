@@ -1,0 +1,64 @@
+"""The commands `simulate` and `chaos`. Each exits with 1 if the judge finds anything."""
+
+import argparse
+import sys
+import time
+from collections import Counter
+
+from sandbox.simulator.credentials import provider_settings
+from sandbox.simulator.thread import running
+from sandbox.trials.stage import stage
+from sandbox.up import say
+
+FINDINGS_SHOWN = 5
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError("expected a whole number above 0")
+    return int(text)
+
+
+def _parse(command: str, description: str, arguments: list[str], **defaults: int) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog=command, description=description)
+    for name, default in defaults.items():
+        flag = f"--{name.replace('_', '-')}"
+        parser.add_argument(flag, metavar="N", type=positive, default=default, help="default: %(default)s")
+    return parser.parse_args(arguments)
+
+
+def _tally(title: str, counts: Counter[str]) -> None:
+    say(f"\n{counts.total():>9,} {title}")
+    for name, count in counts.most_common():
+        say(f"{count:>9,}   {name}")
+
+
+def simulate(arguments: list[str]) -> None:
+    about = "Runs seeds of so many operations each under injected faults. It starts no seed after the minutes are up."
+    options = _parse("simulate", about, arguments, seeds=10, first_seed=1, operations=1000, minutes=60)
+    deadline = time.monotonic() + options.minutes * 60
+    operations: Counter[str] = Counter()
+    mishaps: Counter[str] = Counter()
+    passed, failed = 0, []
+    with stage() as (folder, _), running(folder.path, folder.secrets.simulator_secret, "") as url:
+        from django.conf import settings
+
+        from sandbox.trials import simulation  # Its models need the settings that `stage` has just made.
+
+        settings.SIMULATOR_URL, settings.PROVIDERS = url, provider_settings(folder.secrets.simulator_secret, url)
+        for seed in range(options.first_seed, options.first_seed + options.seeds):
+            if time.monotonic() > deadline:
+                break
+            result = simulation.simulate(seed, options.operations)
+            operations, mishaps = operations + result.operations, mishaps + result.mishaps
+            counts = f"{result.operations.total()} operations, {result.mishaps.total()} mishaps"
+            say(f"Seed {seed} ({result.fingerprint}): {counts}, {len(result.findings)} findings")
+            for finding in result.findings[:FINDINGS_SHOWN]:
+                say(f"  {finding}")
+            passed += not result.findings
+            failed += [seed] * bool(result.findings)
+    _tally("operations", operations)
+    _tally("mishaps", mishaps)
+    say(f"\n{passed} seeds passed, and {len(failed)} failed.")
+    if failed:
+        sys.exit(f"Replay one with: simulate --first-seed {failed[0]} --seeds 1 --operations {options.operations}")
