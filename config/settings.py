@@ -49,6 +49,7 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "core.logs.name_requests",
+    "console.probes.answer_probes",
     "django.middleware.security.SecurityMiddleware",
     "core.api.middleware.straight_to_the_api",
     "whitenoise.middleware.WhiteNoiseMiddleware",

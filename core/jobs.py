@@ -4,7 +4,7 @@ import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
@@ -68,11 +68,12 @@ def run_job(name: str) -> None:
 
 def wake(task: Task, ids: Sequence[object]) -> None:
     """Hands the IDs to a task, once the transaction has committed."""
-    transaction.on_commit(partial(_hand_over, task, [str(id_) for id_ in ids], _gathered.get()))
+    # Another thread may commit, so the caller's gathering and request ID go with the call.
+    transaction.on_commit(partial(copy_context().run, _hand_over, task, [str(id_) for id_ in ids]))
 
 
-def _hand_over(task: Task, ids: list[str], gathered: deque[tuple[Task, str]] | None) -> None:
-    if gathered is not None:
+def _hand_over(task: Task, ids: list[str]) -> None:
+    if (gathered := _gathered.get()) is not None:
         gathered.extend((task, id_) for id_ in ids)
         return
     try:
@@ -100,7 +101,7 @@ def wake_together() -> Iterator[None]:
     finally:
         _gathered.reset(token)
         for task, ids in _batches(gathered):
-            _hand_over(task, ids, _gathered.get())
+            _hand_over(task, ids)
 
 
 @contextmanager

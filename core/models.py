@@ -34,6 +34,7 @@ class Scope(models.TextChoices):
     WALLETS = "wallets"
     EVENTS = "events"
     REPORTS = "reports"
+    METRICS = "metrics"
 
 
 class Client(models.Model):

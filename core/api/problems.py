@@ -4,9 +4,9 @@ import logging
 from typing import Annotated
 
 import msgspec
-from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent
+from django.core.exceptions import DisallowedHost, RequestDataTooBig, TooManyFieldsSent
 from django.db import InterfaceError, OperationalError
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, UnreadablePostError
 from django.views.decorators.csrf import csrf_exempt
 from rest_framework.exceptions import MethodNotAllowed
 
@@ -36,6 +36,10 @@ def _as_refused(error: Exception) -> Refused:
             return Refused(Refusal.TOO_LARGE)
         case TooManyFieldsSent():
             return Invalid("query", "Too many parameters")
+        case DisallowedHost():
+            return Invalid("Host", "Expected one of this server's names")
+        case UnreadablePostError():
+            return Invalid("body", "It was cut short")
         case MethodNotAllowed():
             return Refused(Refusal.METHOD_NOT_ALLOWED)
         case InterfaceError() | OperationalError():

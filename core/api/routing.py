@@ -23,7 +23,7 @@ from core.clients import client_with_key
 from core.ids import digest
 from core.locks import lock
 from core.models import Client, Scope, Subledger
-from core.refusals import Refusal, Refused
+from core.refusals import Invalid, Refusal, Refused
 from core.unit import unit_of_work
 
 R = TypeVar("R")
@@ -155,6 +155,8 @@ def _read_arguments(request: Request, parameters: dict[str, str], types: dict[st
     if "query" in types:
         arguments["query"] = fields.convert(request.query_params.dict(), types["query"], "query")
     if "body" in types:
+        if not request.body and request.META.get("CONTENT_LENGTH", "").strip("0"):
+            raise Invalid("body", "It was cut short")  # And must not pass for one that leaves out every field.
         arguments["body"] = fields.decode(request.body, types["body"])
     return arguments
 

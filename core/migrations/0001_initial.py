@@ -31,6 +31,7 @@ class Migration(migrations.Migration):
                                 ("wallets", "Wallets"),
                                 ("events", "Events"),
                                 ("reports", "Reports"),
+                                ("metrics", "Metrics"),
                             ],
                             max_length=20,
                         ),

@@ -1,0 +1,23 @@
+"""Mends the two kinds of request that Django would misread before any view could refuse them."""
+
+from collections.abc import Iterable
+from io import BytesIO
+from wsgiref.types import StartResponse, WSGIEnvironment
+
+from django.conf import settings
+from django.core.handlers.wsgi import WSGIHandler
+
+
+class Application(WSGIHandler):
+    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:  # type: ignore[override]
+        if ";" in environ.get("CONTENT_TYPE", ""):
+            # Django decodes by any codec that a parameter names, such as rot13. Everything here is UTF-8.
+            media_type, *parameters = environ["CONTENT_TYPE"].split(";")
+            boundary = [parameter for parameter in parameters if parameter.lstrip().startswith("boundary=")]
+            environ["CONTENT_TYPE"] = ";".join([media_type, *boundary])
+        is_chunked = environ["REQUEST_METHOD"] != "GET" and not environ.get("CONTENT_LENGTH")
+        if is_chunked and environ["PATH_INFO"].startswith("/v1/"):
+            # Django takes a body of no stated length to be empty. One byte too many makes it refuse a long one.
+            body = environ["wsgi.input"].read(settings.DATA_UPLOAD_MAX_MEMORY_SIZE + 1)
+            environ["CONTENT_LENGTH"], environ["wsgi.input"] = str(len(body)), BytesIO(body)
+        return super().__call__(environ, start_response)
