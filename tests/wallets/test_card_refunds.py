@@ -58,7 +58,7 @@ def test_free_credits_never_reach_a_card(player):
     assert (player.refund_card(bought)["code"], player.holds) == ("nothing_to_refund", {"free": 500})
 
 
-def test_credits_are_parked_while_the_provider_has_not_answered(world, player, provider):
+def test_credits_are_parked_while_the_provider_has_not_answered(world, player):
     bought = player.buy(bonus=100)
     world.sim("faults", outage=True)
     pending = player.refund_card(bought, key="k")
@@ -71,7 +71,7 @@ def test_credits_are_parked_while_the_provider_has_not_answered(world, player, p
     assert (player.holds, world.moved()) == ({}, [("capture", 1000), ("refund", 1000)])
 
 
-def test_racing_refunds_and_spends_use_each_credit_once(world, player, provider):
+def test_racing_refunds_and_spends_use_each_credit_once(world, player):
     bought = player.buy()
     replies = at_once(*[lambda: player.spend(300), lambda: player.refund_card(bought)] * 3)
     world.advance(seconds=2)
@@ -109,7 +109,7 @@ def test_a_refund_that_succeeds_after_it_failed_takes_the_credits_again(world, p
     assert (player.purchase(bought)["status"], player.holds) == ("refunded", {"debt": 400})
 
 
-def test_a_refund_at_the_dashboard_takes_its_share_of_the_credits(world, player, provider):
+def test_a_refund_at_the_dashboard_takes_its_share_of_the_credits(world, player):
     bought = player.buy(bonus=100)
     player.refund_at_dashboard(bought, 300)
     assert player.holds == {"paid": 700, "free": 70}

@@ -27,7 +27,7 @@ def test_a_win_returns_each_credit_to_its_lot_and_a_second_chargeback_takes_it_a
     assert (player.purchase(bought)["status"], player.holds) == ("charged_back", {"debt": 250})
 
 
-def test_a_partial_chargeback_takes_its_share_once_and_leaves_the_rest_refundable(world, player, provider):
+def test_a_partial_chargeback_takes_its_share_once_and_leaves_the_rest_refundable(world, player):
     player.buy(credits=7)
     bought = player.buy(price=999, bonus=100)
     dispute = player.charge_back(bought, 333)

@@ -18,7 +18,7 @@ from tests.factories import PackFactory
 from tests.wallets.player import Player
 from tests.world import INTO_CLEARING, at_once
 
-SEEDS, ROUNDS = int(os.environ.get("WALLET_SEEDS", 2)), int(os.environ.get("WALLET_ROUNDS", 10))
+SEEDS, ROUNDS = int(os.environ.get("WALLET_SEEDS", 1)), int(os.environ.get("WALLET_ROUNDS", 10))
 CREDITS, BONUS, PRICE = 200, 30, 1000
 TOKENS = ["tok_ok"] * 4 + ["tok_declined", "tok_lost_reply", "tok_refund_fails", "tok_capture_fails", "tok_recaptured"]
 

@@ -53,7 +53,7 @@ def test_a_resent_purchase_repeats_the_first_reply(world, player):
 
 
 @pytest.mark.parametrize("token", ["tok_declined", "tok_retry_twice"])
-def test_a_declined_purchase_fails_and_is_not_tried_again(world, player, provider, token):
+def test_a_declined_purchase_fails_and_is_not_tried_again(world, player, token):
     bought = player.buy(token)
     world.advance(days=2)
     assert (bought.http, bought["status"], bought["processing"]) == (201, "failed", False)
@@ -90,7 +90,7 @@ def test_the_sweeper_and_the_webhook_race_to_credit_once(world, player, provider
     assert [event["type"] for event in world.events("purchase.")] == ["purchase.credited"]
 
 
-def test_credits_wait_for_the_cardholder(world, player, provider):
+def test_credits_wait_for_the_cardholder(world, player):
     confirmed, abandoned = player.buy("tok_needs_action-1"), player.buy("tok_needs_action-2")
     assert (confirmed.pick("status", "payment_status"), player.holds) == (("started", "requires_action"), {})
     world.sim(confirmed["action"]["redirect_url"].partition("/_sim/")[2])
