@@ -61,8 +61,9 @@ def succeed(state: PlanState, charge: Charge, payment: Payment) -> None:
 def fail(state: PlanState, charge: Charge, code: str, retry_not_before: datetime | None = None) -> None:
     """`retry_not_before` is given for a failure that is only for now."""
     plan = state.plan
-    charge.declines += 1
     charge.failure_code = code
+    if code != "cancelled":
+        charge.declines += 1
     if code in NEVER_RETRY or charge.declines >= MOST_DECLINES:
         plan.card_refusal = code
     if not plan.is_live and code == "cancelled":

@@ -56,6 +56,6 @@ def _await_cardholder(state: PlanState, charge: Charge, payment: Payment) -> Non
 def _follow_failure(state: PlanState, charge: Charge, code: str, retry_not_before: datetime | None) -> None:
     if code == "resolved_by_staff":  # An outage swallowed the attempt, which says nothing about the card.
         retry_not_before = clock.now()
-    elif code == "cancelled" and state.plan.status in RUNNING:  # By us, because it asked for the cardholder.
-        code = "authentication_required"
+    elif code == "cancelled" and state.plan.status in RUNNING and not state.has_card_waiting():
+        code = "authentication_required"  # We cancelled it because it asked for the cardholder.
     attempts.fail(state, charge, code, retry_not_before)

@@ -32,9 +32,13 @@ def _next_charge() -> datetime | None:
 
 
 def _room(provider: str) -> int:
-    """What the provider's rate cap lets through before the next scan, less what is waiting already."""
+    """What the provider's rate cap lets through before the next scan, less the calls that have no answer yet.
+
+    So in an outage most charges stay unsent, and none of those can outlive its key and need a person.
+    """
     capacity = int(settings.PROVIDER_CALLS_PER_SECOND[provider] * BACKGROUND_SHARE * SCAN_EVERY.total_seconds())
-    waiting = Operation.objects.filter(run_at__isnull=False, provider=provider, status=Operation.Status.QUEUED)
+    unanswered = [Operation.Status.QUEUED, Operation.Status.UNKNOWN]
+    waiting = Operation.objects.filter(run_at__isnull=False, provider=provider, status__in=unanswered, attention="")
     return capacity - waiting[:capacity].count()
 
 

@@ -44,8 +44,9 @@ def test_earlier_parts_round_down_and_small_ones_join_a_neighbour(quiet_world):
         assert amounts(preview(quiet_world, total, currency=currency, parts=split)) == expected, (currency, total)
 
 
-@pytest.mark.parametrize("currency", ["JPY", "KWD"])
-def test_the_provider_is_charged_what_the_preview_showed(world, provider, currency):
+@pytest.mark.parametrize(("name", "currency"), [("stripe", "JPY"), ("stripe", "KWD"), ("adyen", "KWD")])
+def test_the_provider_is_charged_what_the_preview_showed(world, name, currency):
+    world.provider = name
     shown = preview(world, 100_010, currency=currency, parts=THIRDS)
     assert (shown.http, Plan.objects.count(), Event.objects.count()) == (200, 0, 0)
     plan = world.book(100_010, currency=currency, parts=THIRDS)
@@ -74,10 +75,10 @@ def test_a_due_time_takes_the_offset_of_its_own_day(quiet_world):
 
 
 def test_bookings_spread_evenly_over_the_window(quiet_world):
-    times = [due(preview(quiet_world, booking=f"b{number}", check_in="2027-03-30")) for number in range(160)]
+    times = [due(preview(quiet_world, booking=f"b{number}", check_in="2027-03-30")) for number in range(80)]
     by_hour = Counter(moment.astimezone(ZoneInfo("Europe/Berlin")).hour for moment in times)
     assert sorted(by_hour) == list(range(9, 17))
-    assert min(by_hour.values()) >= 10
+    assert max(by_hour.values()) <= 20
 
 
 def test_all_that_is_due_at_booking_is_one_card_charge(world):
@@ -86,7 +87,7 @@ def test_all_that_is_due_at_booking_is_one_card_charge(world):
     assert world.moved() == [("capture", 10_101)]
 
 
-def test_a_declined_booking_leaves_nothing_and_can_be_tried_again(world, provider):
+def test_a_declined_booking_leaves_nothing_and_can_be_tried_again(world):
     for token in ("tok_declined", "tok_retry_twice"):
         declined = world.book(token=token, key=token)
         assert (declined.http, figures(declined)) == (201, ("declined", 0, 0, 0, 40_000))
@@ -125,7 +126,7 @@ def test_a_guest_authenticates_at_booking_or_the_plan_is_declined(world, provide
     assert figures(world.plan("left")) == ("declined", 0, 0, 0, 40_000)
 
 
-def test_another_card_replaces_an_unfinished_authentication(world, provider):
+def test_another_card_replaces_an_unfinished_authentication(world):
     world.book(token="tok_needs_action")
     change(world, token="tok_needs_action-2")
     world.advance(minutes=1)

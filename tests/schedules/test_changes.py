@@ -6,7 +6,7 @@ import pytest
 
 from core.jobs import JOBS
 from core.refusals import Invalid
-from payments.models import ProviderPause
+from payments.models import ProviderPause, RiskRule
 from tests.schedules.helpers import (
     FREE_UNTIL_A_WEEK_BEFORE,
     LATER,
@@ -45,7 +45,7 @@ def test_a_new_total_goes_on_the_charges_that_have_not_run(world):
     assert world.moved() == [("capture", 3000), ("capture", 80)]
 
 
-def test_a_total_below_what_was_paid_refunds_once_and_a_rise_charges_again(world, provider):
+def test_a_total_below_what_was_paid_refunds_once_and_a_rise_charges_again(world):
     booked = world.book()
     plan = change(world, total=15_000, key="k")
     assert figures(plan) == ("paid", 20_000, 5000, 0, 0)
@@ -105,7 +105,7 @@ def test_of_two_changes_to_one_version_one_is_stale(world):
     assert (won.http, lost.http, lost["code"], world.plan()["total"]) == (200, 409, "stale_version", won["total"])
 
 
-def test_changes_wait_for_a_charge_in_progress_and_apply_in_order(world, provider):
+def test_changes_wait_for_a_charge_in_progress_and_apply_in_order(world):
     second_part_in_flight(world)
     change(world, total=10_000)
     plan = change(world, total=30_000)
@@ -114,6 +114,24 @@ def test_changes_wait_for_a_charge_in_progress_and_apply_in_order(world, provide
 
     assert recover(world).pick("total", "refunded", "pending_changes") == (30_000, 10_000, [])
     assert world.moved() == [("capture", 20_000), ("capture", 20_000), ("refund", 10_000)]
+
+
+def test_a_rise_that_waited_for_the_charge_at_booking_cannot_decline_the_booking(world):
+    world.book(token="tok_pending", check_in="2027-01-05")
+    change(world, total=50_000)
+    RiskRule.objects.create(kind="blocked_card", subject="tok_pending")
+    world.advance(minutes=90)
+    assert figures(world.plan()) == ("past_due", 40_000, 0, 10_000, 0)
+
+
+def test_a_new_card_takes_the_place_of_an_attempt_that_was_never_sent(world):
+    ProviderPause.objects.create(provider="stripe", reason="Incident")
+    world.book()
+    world.provider = "adyen"
+    assert change(world, token="tok_ok-2")["status"] == "active"
+    ProviderPause.objects.all().delete()
+    world.advance(minutes=5)
+    assert [movement["provider"] for movement in world.movements()] == ["adyen"]
 
 
 def test_a_new_card_waits_for_the_outcome_on_the_old_one(world):
@@ -172,7 +190,7 @@ def test_refunds_go_to_the_cards_and_providers_that_paid(world):
 
 
 @pytest.mark.parametrize(("token", "paid", "refunded"), [("tok_ok", 40_000, 32_000), ("tok_ok_once", 20_000, 12_000)])
-def test_a_cancellation_waits_for_the_charge_in_flight(world, provider, token, paid, refunded):
+def test_a_cancellation_waits_for_the_charge_in_flight(world, token, paid, refunded):
     second_part_in_flight(world, token)
     assert figures(cancel(world, keep=8000)) == ("cancelled", 20_000, 0, 20_000, 0)
     assert world.book()["code"] == "plan_exists"
@@ -184,7 +202,7 @@ def test_a_cancellation_waits_for_the_charge_in_flight(world, provider, token, p
     )
 
 
-def test_money_that_arrives_for_a_cancelled_booking_is_refunded_by_the_policy_of_the_request(world, provider):
+def test_money_that_arrives_for_a_cancelled_booking_is_refunded_by_the_policy_of_the_request(world):
     world.set_clock(world.now.replace(day=27, hour=22, minute=30))
     world.book(18_000, "tok_pending", check_in="2027-02-03", parts=LATER, cancellation_policy=FREE_UNTIL_A_WEEK_BEFORE)
     cancel(world)

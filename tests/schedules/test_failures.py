@@ -54,7 +54,7 @@ def test_retries_spread_out_and_end(world, monkeypatch):
     assert (world.plan()["status"], len(told(world, "card_needed"))) == ("past_due", 1)
 
 
-def test_a_retry_waits_as_the_network_asks_but_never_into_the_check_in_day(world, provider):
+def test_a_retry_waits_as_the_network_asks_but_never_into_the_check_in_day(world):
     world.advance(due(world.book(token="tok_insufficient_funds", parts=parts((100, 2)))), hours=25)
     first, second = times_of(world.plan())
     assert second - first >= timedelta(hours=24)
@@ -127,7 +127,7 @@ def test_our_outage_gives_the_guest_the_time_back(world):
     assert world.plan()["status"] == "cancelled"
 
 
-def test_the_deadline_waits_for_a_new_card_that_meets_an_outage(world, provider):
+def test_the_deadline_waits_for_a_new_card_that_meets_an_outage(world):
     world.advance(deadline(fall_past_due(world)), minutes=-2)
     world.sim("faults", outage=True)
     change(world, token="tok_ok")
@@ -165,7 +165,7 @@ def test_an_attempt_that_a_long_outage_swallowed_is_tried_again_with_no_deadline
     assert (world.plan()["status"], told(world, "card_needed")) == ("paid", [])
 
 
-def test_a_stolen_card_is_never_sent_again_and_the_guest_is_not_told_why(world, provider):
+def test_a_stolen_card_is_never_sent_again_and_the_guest_is_not_told_why(world):
     plan = fall_past_due(world, "tok_stolen")
     assert [event["reason"] for event in told(world, "card_needed")] == ["declined"]
     with pytest.raises(Refused, match="forbid"):

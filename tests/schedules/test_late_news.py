@@ -29,7 +29,7 @@ def test_a_chargeback_counts_against_a_refund_until_it_is_won(world, provider):
     assert world.moved()[1:] == [("chargeback", 20_000), ("chargeback_reversed", 20_000), ("refund", 12_000)]
 
 
-def test_the_rest_of_a_refund_follows_a_lost_chargeback(world, provider):
+def test_the_rest_of_a_refund_follows_a_lost_chargeback(world):
     dispute = world.dispute(attempts(world.book(), 0)[0]["payment"], 5000)
     assert cancel(world, keep=0)["refund_owed"] == 15_000
     world.end_dispute(dispute, "lost")
@@ -87,7 +87,7 @@ def test_a_success_after_a_declined_booking_is_refunded(world):
     assert world.moved() == [("capture", 20_000), ("refund", 20_000)]
 
 
-def test_a_failed_refund_stays_owed_until_a_person_sends_it_again(world, provider):
+def test_a_failed_refund_stays_owed_until_a_person_sends_it_again(world):
     world.book(token="tok_refund_fails")
     with pytest.raises(Refused):
         as_staff(services.resend_refunds)

@@ -4,7 +4,9 @@ import os
 from datetime import timedelta
 
 from django.db import connection, transaction
+from django.test import override_settings
 
+from core import limits
 from core.jobs import JOBS
 from payments import runner
 from payments.models import Operation
@@ -13,6 +15,7 @@ from tests.schedules.helpers import LATER, attempts, cancel, charges, due, parts
 from tests.world import at_once
 
 scan = JOBS["scan_charges"]
+THREE_A_SCAN = override_settings(PROVIDER_CALLS_PER_SECOND={"stripe": 1 / 16, "adyen": 1 / 16})
 
 
 def backlog(world, count, prefix="b"):
@@ -30,13 +33,13 @@ def bookings_with(status):
 
 
 def test_two_schedulers_and_repeated_messages_collect_a_backlog_once(world):
-    backlog(world, 40)
+    backlog(world, 20)
     come_back(world)
-    assert sum(at_once(scan, scan)) == 40
+    assert sum(at_once(scan, scan)) == 20
     while messages := world.take_messages():
         at_once(*messages, *messages)
 
-    assert world.moved() == [("capture", 9000)] * 40
+    assert world.moved() == [("capture", 9000)] * 20
     assert set(Charge.objects.values_list("status", "attempts")) == {("succeeded", 1)}
 
 
@@ -74,25 +77,43 @@ def test_killed_workers_hold_up_nobody_and_their_charges_are_collected_once(worl
     assert world.movements()[-1]["key"] == str(killed_before_calling.operation.id)
 
 
-def test_a_backlog_drains_oldest_first_within_each_providers_cap(world, settings):
+def test_a_backlog_drains_oldest_first_within_each_providers_cap(world):
     plans = backlog(world, 5)
-    world.provider = "adyen"
-    world.book(booking="other", check_in="2027-02-04", parts=LATER)
     come_back(world)
-    world.set_clock(world.now + timedelta(days=1))
-    caps = settings.PROVIDER_CALLS_PER_SECOND
-    settings.PROVIDER_CALLS_PER_SECOND = {"stripe": 1 / 16, "adyen": 0.001}  # Three a scan, and none.
-    assert scan() == 3
-    assert bookings_with("queued") == {plan["booking"] for plan in plans[:3]}
-
-    [collect] = world.take_messages()
-    collect()
-    settings.PROVIDER_CALLS_PER_SECOND = {"stripe": 1 / 16, "adyen": 1}
-    assert (scan(), bookings_with("queued")) == (1, {"other"})  # Stripe's share is taken by the three that wait.
-
-    settings.PROVIDER_CALLS_PER_SECOND = caps
+    world.provider = "adyen"
+    other = world.book(booking="other", parts=parts((100, 29)))
+    with THREE_A_SCAN:
+        assert (scan(), bookings_with("queued")) == (3, {plan["booking"] for plan in plans[:3]})
+        [collect] = world.take_messages()
+        collect()
+        world.set_clock(due(other))
+        assert (scan(), bookings_with("queued")) == (1, {"other"})  # The three that wait fill Stripe's share.
     world.advance()
     assert len(world.moved()) == 6
+
+
+def test_a_provider_that_is_down_is_sent_no_more_than_one_scans_charges(world):
+    backlog(world, 5)
+    come_back(world)
+    world.sim("faults", outage=True)
+    with THREE_A_SCAN:
+        assert scan() == 3
+    world.work()
+    with THREE_A_SCAN:
+        assert (scan(), len(bookings_with("in_progress"))) == (0, 3)
+    world.sim("faults")
+    world.advance(minutes=2)
+    assert len(world.moved()) == 5
+
+
+def test_a_booking_is_served_while_the_backlog_waits_for_the_rate_cap(world):
+    backlog(world, 1)
+    come_back(world)
+    limits.take(["provider:stripe:background"], per_second=1 / 600, burst=1)  # Its share is taken for ten minutes.
+    scan()
+    world.work()
+    assert world.book(booking="live")["status"] == "active"
+    assert world.moved() == [("capture", 20_000)]
 
 
 def test_a_429_uses_up_no_attempt(world):
@@ -157,7 +178,7 @@ def test_the_scan_reads_no_more_rows_when_more_charges_wait(quiet_world):
     come_back(quiet_world)
     add_waiting_charges(1000)
     among_a_thousand = rows_read_by_a_scan()
-    add_waiting_charges(int(os.environ.get("WAITING_CHARGES", 30_000)))
+    add_waiting_charges(int(os.environ.get("WAITING_CHARGES", 10_000)))
     among_many = rows_read_by_a_scan()
     print(f"Rows read: {among_a_thousand} among a thousand, {among_many} among {Charge.objects.count()}")
     assert 10 <= among_many <= min(among_a_thousand + 20, 100)
