@@ -133,7 +133,7 @@ SPECTACULAR_SETTINGS = {
 }
 
 CELERY_BROKER_URL = REDIS_URL
-CELERY_BEAT_SCHEDULER = "django_celery_beat.schedulers:DatabaseScheduler"
+CELERY_BEAT_SCHEDULER = "console.beat:Scheduler"
 CELERY_TASK_IGNORE_RESULT = True
 # A wake-up that cannot be sent is left to the sweepers, so a request never waits for Redis.
 CELERY_TASK_PUBLISH_RETRY = False

@@ -4,6 +4,7 @@ import re
 from typing import Any
 from uuid import uuid4
 
+import segno
 from django import forms
 from django.contrib import messages
 from django.core.exceptions import ValidationError
@@ -52,7 +53,7 @@ def serve(request: Any, kind: type[Action], model: type[Model], target: Model | 
         line, effect = StaffAction.objects.filter(pk=action_id).first(), None
         if not line:
             seen = {"state": _state(action), "inputs": str(digest(action.is_valid() and action.cleaned_data))}
-            effect, refusal = _try(action)
+            effect, refusal = _try(action) if posted or kind.previews_suggestion else (None, "")
             seen["effect"] = str(digest(effect))
             differs = {name for name in seen if request.POST.get(f"seen_{name}") != seen[name]}
             if effect and reason and not differs:
@@ -60,11 +61,12 @@ def serve(request: Any, kind: type[Action], model: type[Model], target: Model | 
 
     context = {"title": kind.label, "about": about, "back": back, "effect": effect}
     if line and effect and effect.secret:
-        return render(request, "console/secret.html", **context)
+        picture = effect.scannable and segno.make(effect.scannable).svg_data_uri(scale=4, light="white")
+        return render(request, "console/secret.html", **context, picture=picture)
     if line:
         waits = line.status == StaffAction.Status.REQUESTED
         messages.success(request, f"{'Waiting for approval' if waits else 'Done'}. {line.effect}")
-        return HttpResponseRedirect(back)
+        return HttpResponseRedirect(back if target and actions.fetch(model, target.pk) else url_of(model))
     return render(
         request,
         "console/action.html",

@@ -48,6 +48,7 @@ class Effect(NamedTuple):
     sentence: str
     amount: Amount | None = None  # Counts against the daily limit of the person who acts.
     secret: str = ""  # Shown once, and stored nowhere.
+    scannable: str = ""  # The same, as a QR code.
 
 
 class MoneyField(forms.DecimalField):
@@ -61,6 +62,7 @@ class Action(forms.Form):
     label: ClassVar[str]  # Unique, since the audit log names the action by it.
     roles: ClassVar[Roles]
     always_needs_approval = False
+    previews_suggestion = True  # False where the form as it opens is nothing that anyone would confirm.
     reason_label = "Reason"
 
     def __init_subclass__(cls) -> None:
@@ -141,7 +143,7 @@ def holding(action: Action) -> Iterator[None]:
 def rehearse(action: Action) -> Effect:
     with transaction.atomic():
         try:
-            return action.run()._replace(secret="")
+            return Effect(*action.run()[:2])
         finally:
             transaction.set_rollback(True)
 

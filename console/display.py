@@ -37,6 +37,10 @@ class Code(str):
     """An ID or a reference, which one click selects."""
 
 
+class Figure(str):
+    """A number that lines up with the others in its column."""
+
+
 @dataclass(frozen=True)
 class Link:
     """Shown as plain text to a user who may not see `model`."""
@@ -67,9 +71,12 @@ class Table:
     def columns(self) -> list[tuple[str, bool]]:
         """Each heading, and whether its column holds figures."""
         return [
-            (heading, any(isinstance(row[place], Amount) for row in self.rows))
-            for place, heading in enumerate(self.header)
+            (heading, any(_is_figure(row[place]) for row in self.rows)) for place, heading in enumerate(self.header)
         ]
+
+
+def _is_figure(cell: object) -> bool:
+    return isinstance(cell.text if isinstance(cell, Link) else cell, Amount | Figure)
 
 
 @dataclass
@@ -126,6 +133,8 @@ def html(value: object, user: Any, zone: tzinfo = UTC) -> str:
         case Amount(minor, currency):
             figure, _, unit = display(minor, currency).partition(" ")
             return format_html('<span class="q-money">{} <small>{}</small></span>', figure, unit)
+        case Figure():
+            return format_html('<span class="q-money">{}</span>', value)
         case Badge():
             return format_html('<span class="q-badge q-{}">{}</span>', value.tone, words(value))
         case Button(label, url):

@@ -1,7 +1,9 @@
 """Signing in. django-axes counts the failures, and django-otp slows down the guessing of codes."""
 
+import secrets
 from typing import Any
 
+from axes.utils import reset
 from django import forms
 from django.conf import settings
 from django.contrib.auth.models import User
@@ -46,7 +48,12 @@ def _device_that_gives(user: User, code: str) -> TOTPDevice | None:
     return device if device and device.verify_token(code) else None
 
 
-def enrol(user: User) -> TOTPDevice:
-    """Replaces the user's authenticator, which also ends the sessions that the old one opened."""
+def enrol(user: User) -> tuple[str, str]:
+    """Returns a new password and a new authenticator's address. The user's sessions end, and a lock-out lifts."""
+    password = secrets.token_urlsafe(18)
+    user.is_staff = True
+    user.set_password(password)
+    user.save()
+    reset(username=user.username)
     TOTPDevice.objects.filter(user=user).delete()
-    return TOTPDevice.objects.create(user=user, name="authenticator")
+    return password, TOTPDevice.objects.create(user=user, name="authenticator").config_url

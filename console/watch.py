@@ -14,8 +14,7 @@ from core import clock
 from core.models import Delivery, Event
 from payments.models import Dispute, Operation, Payment, ProviderEvent
 from schedules.models import WAITING, Charge, Plan
-from wallets.models import Spend
-from wallets.spends import DELIVERY_TIME
+from wallets import spends
 
 COUNTED_UP_TO = 10_000
 LATE = timedelta(minutes=15)
@@ -88,8 +87,10 @@ WATCHES = [
     ),
     Watch(
         "Unapplied provider webhooks",
-        lambda now: ProviderEvent.objects.exclude(status="applied").exclude(
-            status="received", created_at__gt=now - timedelta(minutes=1)
+        lambda now: (
+            ProviderEvent.objects.exclude(status="applied")
+            .exclude(status="dismissed")
+            .exclude(status="received", created_at__gt=now - timedelta(minutes=1))
         ),
         "created_at",
         "Each failed or matches no payment. Read its problem, and replay it.",
@@ -110,8 +111,7 @@ WATCHES = [
     ),
     Watch(
         "Undelivered spends",
-        # A reminder moves `remind_at` on, so only the spend's own time says how long it has waited.
-        lambda now: Spend.objects.filter(remind_at__isnull=False, created_at__lt=now - DELIVERY_TIME),
+        lambda _: spends.undelivered(),
         "created_at",
         "The inventory service has not reported on them. Resend the delivery, or refund the spend.",
     ),
@@ -124,7 +124,7 @@ WATCHES = [
     ),
     Watch(
         "Bookings past due",
-        lambda _: Plan.objects.filter(deadline_at__isnull=False),
+        lambda _: Plan.objects.filter(deadline_at__isnull=False, status=Plan.Status.PAST_DUE),
         "deadline_at",
         "Each is cancelled at its deadline unless the guest brings a card.",
         alarming=False,

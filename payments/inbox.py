@@ -42,7 +42,7 @@ def receive(provider: str, body: bytes, headers: Mapping[str, str]) -> None:
 def apply(event_id: UUID) -> None:
     # Nothing locks an event while it holds a subledger, so this lock may come first.
     event = ProviderEvent.objects.select_for_update().get(subledger=subledger_of(event_id), pk=event_id)
-    if event.status == ProviderEvent.Status.APPLIED:
+    if event.status in (ProviderEvent.Status.APPLIED, ProviderEvent.Status.DISMISSED):
         return
     age = clock.now() - event.created_at
     event.run_at = clock.now() + max(age, timedelta(seconds=5)) if age < RETRIED_FOR else None

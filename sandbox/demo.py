@@ -1,10 +1,26 @@
-"""Demo data, hard cases included, made through the API. Its keys are fixed, so a cut-off load resumes."""
+"""Demo data, hard cases included, made as clients and staff would. Its keys are fixed, so a cut-off load resumes."""
 
+from contextlib import suppress
 from datetime import date, timedelta
 from typing import Any
 
+from django.contrib.auth.models import User
+from django.db.models import Model
+
+from console import actions
+from console.actions import Action
+from console.admin.common import AddNote
+from console.admin.payments import Refund
+from console.admin.wallet_actions import Freeze, Grant
+from console.models import StaffAction
+from console.roles import Role
 from core import clock
+from core.jobs import JOBS
+from core.refusals import Refused
+from payments.models import Payment
 from sandbox.client import SandboxClient
+from schedules.models import Plan
+from wallets.models import Wallet
 
 HALVES = [{"percent": "50", "at": "booking"}, {"percent": "50", "days_before_check_in": 2}]
 POLICY = [{"days_before_check_in": 7, "refund_percent": "100"}, {"days_before_check_in": 2, "refund_percent": "50"}]
@@ -19,6 +35,23 @@ def load(api: SandboxClient, first_day: date) -> None:
     _wallets(api)
     api.post("sandbox/clock", advance_to=clock.now().isoformat())
     api.post("payouts", "demo-payout", merchant="demo-shop", amount=2000, currency="EUR")
+    _staff_work()
+    JOBS["audit"]()
+
+
+def _staff_work() -> None:
+    agent = User.objects.get(username=Role.SUPPORT)
+
+    def do(kind: type[Action], target: Model | None, reason: str, **inputs: object) -> None:
+        action = kind(target, agent, actions.new_id(target, agent, kind.label), inputs, reason)
+        with actions.holding(action), suppress(Refused):  # Someone may have got there first, if this load resumes.
+            if action.is_valid() and not StaffAction.objects.filter(pk=action.id).exists():
+                actions.carry_out(action, actions.rehearse(action))
+
+    do(AddNote, Plan.latest_for("demo-booking-5"), "The guest called, and will add a new card tonight.")
+    do(Grant, Wallet.of("demo-player-2"), "A match was lost to our outage", credits=150, ticket="T-1042")
+    do(Freeze, Wallet.of("demo-player-4"), "The player reports that someone else is using the account")
+    do(Refund, Payment.objects.filter(reference="demo-order-8").first(), "The parcel never arrived", amount="780.00")
 
 
 def _charge_back(api: SandboxClient, payment_id: str) -> None:
@@ -39,6 +72,10 @@ def _payments(api: SandboxClient) -> None:
     pay("demo-order-4", 2500, "tok_lost_reply")
     pay("demo-order-5", 7900, "tok_declined")
     pay("demo-order-6", 3200, "tok_needs_action")
+    pay("demo-order-8", 78_000, "tok_ok")
+    for key in ("demo-order-9", "demo-order-9-again"):  # A shop that retried under a new key charges twice.
+        body = {"amount": 4500, "currency": "EUR", "card": {"token": "tok_ok-demo-order-9"}, "capture": "automatic"}
+        api.post("payments", key, merchant="demo-shop", reference="demo-order-9", **body)
     _charge_back(api, pay("demo-order-7", 6400, "tok_ok"))
 
 
@@ -57,7 +94,8 @@ def _plans(api: SandboxClient, first_day: date) -> None:
     # A higher total after full payment adds a charge, which this card declines.
     book("demo-booking-5", 30_000, "tok_ok_once", 1)
     api.post("plans/demo-booking-5/changes", "demo-change", total=45_000)
-    book("demo-booking-6", 88_000, "tok_ok", 9)
+    for number, (total, days_ahead) in enumerate([(88_000, 9), (31_500, 4), (52_400, 6), (19_900, 12)], start=6):
+        book(f"demo-booking-{number}", total, "tok_ok", days_ahead)
 
 
 def _wallets(api: SandboxClient) -> None:
@@ -74,4 +112,5 @@ def _wallets(api: SandboxClient) -> None:
     api.post("wallets/demo-player-1/grants", "demo-grant", credits=200, reason="Outage")
     refunded = buy("demo-player-2", ("demo-shield", 500))
     api.post(f"wallets/demo-player-2/purchases/{refunded['id']}/refund", "demo-refund", reason="Bought by mistake")
+    buy("demo-player-4", ("demo-shield", 500))
     _charge_back(api, buy("demo-player-3", ("demo-sword", 800))["payment"])

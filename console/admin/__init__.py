@@ -3,7 +3,18 @@
 from importlib import import_module
 
 TOPICS = [
+    "home",
     "find",
+    "payments",
+    "bookings",
+    "wallets",
+    "merchants",
+    "operations",
+    "events",
+    "jobs",
+    "ledger",
+    "clients",
+    "staff",
     "approvals",
 ]
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.apps import apps
 from django.contrib import admin
 from django.db.models import Q
 from django.http import HttpRequest
@@ -9,7 +10,7 @@ from django.http import HttpRequest
 from console import actions, timeline
 from console.actions import ACTIONS, Action, Effect
 from console.admin.base import RecordAdmin
-from console.display import Badge, Button, Link, Story, link, url_of, words
+from console.display import Badge, Button, Link, Story, link, may_view, url_of, words
 from console.models import StaffAction
 from console.paging import Tab
 from console.roles import EVERYONE, Role, has_role
@@ -76,6 +77,15 @@ class StaffActionAdmin(RecordAdmin):
     tabs = [Tab("All"), Tab("Requests", Q(status=StaffAction.Status.REQUESTED))]
     filters = ["user", "action", "target_model", "created_at__gte", "created_at__lt"]
     record_actions = [Approve, Reject]
+
+    def visible_to(self, request: HttpRequest) -> Q:
+        """A line can quote a setting, such as a blocked card's token, so it is as private as what it is about."""
+        if has_role(request.user, [Role.AUDITOR]):
+            return Q()
+        seen = [model._meta.label_lower for model in apps.get_models() if may_view(request.user, model)]
+        if has_role(request.user, APPROVERS):
+            return Q(user=request.user) | Q(target_model__in=[*seen, ""])
+        return Q(user=request.user) | Q(target_model__in=seen, decides=None) | Q(decides__user=request.user)
 
     def show_status(self, row: StaffAction) -> Badge:
         if decision := decision_on(row):

@@ -10,17 +10,18 @@ its table and makes the same queries however many rows it shows, so a column rea
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 from urllib.parse import urlencode
+from uuid import UUID
 
 from django.contrib.admin import site
 from django.contrib.admin.utils import unquote
 from django.core.exceptions import BadRequest, FieldDoesNotExist, PermissionDenied, ValidationError
 from django.db import DataError
 from django.db.models import Model, OuterRef, Q, QuerySet, Subquery
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.http.response import HttpResponseBase
 from django.urls import URLPattern, path, reverse
 from unfold.admin import ModelAdmin
@@ -34,7 +35,9 @@ from console.roles import BOOKKEEPERS, EVERYONE, Roles, has_role
 from console.watch import WATCHES
 from core import clock
 from core.exports import Amount, csv_download
+from core.ids import subledger_of
 from core.models import Subledger
+from core.records import Record
 
 
 class RecordAdmin(ModelAdmin):
@@ -44,6 +47,7 @@ class RecordAdmin(ModelAdmin):
     roles: Roles = EVERYONE
     columns: Sequence[str]  # The first links to the row's page. `belongs_to` names its subledger.
     facts: Sequence[str] = ()  # Shown on the row's page, after the columns.
+    headings: Mapping[str, str] = {}  # Where a column's name does not say it well.
     money_fields: Sequence[str] = ("amount",)  # In the row's `currency_of`.
     related: Sequence[str] = ()  # Prefetched.
     order = "-created_at"  # Needs an index. The primary key breaks ties.
@@ -54,7 +58,11 @@ class RecordAdmin(ModelAdmin):
 
     def story(self, request: HttpRequest, row: Any) -> Story:
         """Override it to tell more than the row's facts."""
-        return Story(str(row), getattr(row, "status", ""), timeline=timeline.of_staff(row))
+        lead = self.cell(row, self.columns[0]) or str(row)
+        return Story(lead, getattr(row, "status", ""), timeline=timeline.of_staff(row))
+
+    def visible_to(self, request: HttpRequest) -> Q:
+        return Q()
 
     def currency_of(self, row: Any) -> str:
         return row.currency
@@ -114,7 +122,7 @@ class RecordAdmin(ModelAdmin):
         return Link("Payment" if kind == "payment" else owner, url) if url else None
 
     def heading(self, name: str) -> str:
-        return "ID" if name == "id" else words(name.removesuffix("_at").removesuffix("_code"))
+        return {"id": "ID", **self.headings}.get(name) or words(name.removesuffix("_at").removesuffix("_code"))
 
     def with_related(self, rows: QuerySet[Any]) -> QuerySet[Any]:
         if "belongs_to" in [*self.columns, *self.facts]:
@@ -123,7 +131,7 @@ class RecordAdmin(ModelAdmin):
             )
         return rows.prefetch_related(*self.related)
 
-    def table(self, rows: Sequence[Any], title: str = "", columns: Sequence[str] = ()) -> Table:
+    def table(self, rows: Iterable[Any], title: str = "", columns: Sequence[str] = ()) -> Table:
         first, *others = columns = columns or self.columns
         lines = []
         for row in rows:
@@ -138,15 +146,15 @@ class RecordAdmin(ModelAdmin):
 
     def list_page(self, request: HttpRequest) -> HttpResponseBase:
         require_role(request, self.roles)
+        if query := request.GET.get("q"):
+            return HttpResponseRedirect(f"{reverse('admin:find')}?{urlencode({'q': query})}")
         tabs = self.all_tabs()
         tab = next((tab for tab in tabs if tab.slug == request.GET.get("tab")), tabs[0])
-        chosen = {name: request.GET[name] for name in [*self.filters, "q"] if request.GET.get(name)}
+        chosen = {name: request.GET[name] for name in self.filters if request.GET.get(name)}
         order, after = tab.order or self.order, request.GET.getlist("after")
         try:
             rows = self.model._default_manager.filter(tab.where) if isinstance(tab.where, Q) else tab.where()
-            if "q" in chosen:
-                rows = rows.filter(pk__in=[row.pk for row in search.find(chosen["q"]) if isinstance(row, self.model)])
-            rows = self.with_related(rows.filter(**{name: chosen[name] for name in chosen if name != "q"}))
+            rows = self.with_related(rows.filter(self.visible_to(request), **chosen))
             if "export" in request.GET:
                 return self.export(request, rows, order)
             found, following = page_of(rows, order, tuple(after) or None)  # type: ignore[arg-type]
@@ -191,7 +199,10 @@ class RecordAdmin(ModelAdmin):
     def load(self, request: HttpRequest, object_id: str) -> Any:
         require_role(request, self.roles)
         try:
-            row = actions.fetch(self.model, unquote(object_id))
+            rows = self.model._default_manager.filter(self.visible_to(request), pk=unquote(object_id))
+            if issubclass(self.model, Record):
+                rows = rows.filter(subledger=subledger_of(UUID(object_id)))
+            row = self.with_related(rows).first()
         except (ValidationError, ValueError, DataError):
             row = None
         if not row:
@@ -202,7 +213,6 @@ class RecordAdmin(ModelAdmin):
         row = self.load(request, object_id)
         if request.method == "POST":
             raise PermissionDenied
-        row = self.with_related(self.model._default_manager.filter(pk=row.pk)).get()
         story = self.story(request, row)
         facts = {self.heading(name): self.cell(row, name) for name in [*self.columns, *self.facts] if name != "status"}
         return render(
@@ -223,7 +233,7 @@ class RecordAdmin(ModelAdmin):
         row = self.load(request, object_id) if object_id else None
         for kind in self.record_actions if row else self.list_actions:
             if kind.slug() == slug:
-                about = link(self.model, row.pk, f"{words(self.opts.verbose_name)} {row}") if row else None
+                about = link(self.model, row.pk, self.story(request, row).title) if row else None
                 return action_page.serve(request, kind, self.model, row, about)
         raise Http404
 

@@ -325,6 +325,7 @@ class Migration(migrations.Migration):
                             ("received", "Received"),
                             ("applied", "Applied"),
                             ("unmatched", "Unmatched"),
+                            ("dismissed", "Dismissed"),
                             ("failed", "Failed"),
                         ],
                         default="received",

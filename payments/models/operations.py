@@ -139,6 +139,7 @@ class ProviderEvent(Record):
         RECEIVED = "received"
         APPLIED = "applied"
         UNMATCHED = "unmatched"
+        DISMISSED = "dismissed"
         FAILED = "failed"
 
     provider = models.TextField(choices=ProviderName)
@@ -161,6 +162,10 @@ class ProviderEvent(Record):
     @transition(status, [Status.RECEIVED, Status.UNMATCHED, Status.FAILED], Status.UNMATCHED)
     def keep_unmatched(self, problem: str) -> None:
         self.problem = problem
+
+    @transition(status, Status.UNMATCHED, Status.DISMISSED)
+    def dismiss(self) -> None:
+        self.run_at = None
 
     @transition(status, [Status.RECEIVED, Status.UNMATCHED, Status.FAILED], Status.FAILED)
     def keep_failed(self, problem: str) -> None:

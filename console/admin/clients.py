@@ -1,0 +1,96 @@
+"""The services that call the API, their keys, and their requests."""
+
+from datetime import timedelta
+
+from django import forms
+from django.contrib import admin
+from django.db.models import Q
+from django.http import HttpRequest
+from django.urls import reverse
+
+from console import timeline
+from console.actions import Action, Effect
+from console.admin.base import RecordAdmin
+from console.admin.common import saving
+from console.display import Badge, Link, Story, Table
+from console.roles import Role
+from core import clock
+from core.clients import issue_key
+from core.models import Client, Request, Scope
+from core.refusals import Refusal
+
+OPERATORS = (Role.OPERATOR,)
+CLIENT = ["name", "scopes", "merchant"]
+
+
+class ClientForm(forms.ModelForm):
+    scopes = forms.MultipleChoiceField(choices=Scope, widget=forms.CheckboxSelectMultiple)
+
+
+class RevokeKeys(Action):
+    label = "Revoke keys"
+    roles = OPERATORS
+
+    def revoke(self, hours: int) -> int:
+        end = clock.now() + timedelta(hours=hours)
+        return self.target.keys.filter(Q(revoked_at=None) | Q(revoked_at__gt=end)).update(revoked_at=end)
+
+    def run(self) -> Effect:
+        return Effect(f"Stops all of the client's keys at once: {self.revoke(0)} in force.")
+
+
+class IssueKey(RevokeKeys):
+    label = "Issue or rotate key"
+    hours = forms.IntegerField(label="Hours for which older keys go on working", min_value=0, max_value=720, initial=24)
+
+    def run(self) -> Effect:
+        hours = self.cleaned_data["hours"]
+        older = f" Older keys stop in {hours} hours." if self.revoke(hours) else ""
+        return Effect(f"Issues a new key.{older}", secret=issue_key(self.target))
+
+
+@admin.register(Client)
+class ClientAdmin(RecordAdmin):
+    title, section, icon = "API clients", "Settings", "key"
+    roles = (Role.OPERATOR, Role.AUDITOR)
+    columns = CLIENT
+    order = "name"
+    list_actions = [saving("Add client", Client, CLIENT, OPERATORS, form=ClientForm)]
+    record_actions = [IssueKey, RevokeKeys, saving("Edit client", Client, CLIENT, OPERATORS, form=ClientForm)]
+
+    def show_scopes(self, row: Client) -> str:
+        return ", ".join(row.scopes)
+
+    def story(self, request: HttpRequest, row: Client) -> Story:
+        now = clock.now()
+        keys = [
+            [
+                str(key),
+                Badge("revoked" if key.revoked_at and key.revoked_at <= now else "active"),
+                key.created_at,
+                key.revoked_at,
+            ]
+            for key in row.keys.order_by("-created_at")[:50]
+        ]
+        table = Table("Keys", ["Key", "Status", "Issued", "Stops"], keys)
+        return Story(row.name, tables=[table], timeline=timeline.of_staff(row))
+
+
+@admin.register(Request)
+class RequestAdmin(RecordAdmin):
+    title, section, icon = "API requests", "Records", "api"
+    columns = ["key", "status", "client", "belongs_to", "created_at"]
+    facts = ["refusal", "record", "id"]
+    headings = {"key": "Idempotency key"}
+    related = ["client"]
+    order = "id"  # An index by time would slow every spend down. Search finds a request by its key.
+
+    def show_status(self, row: Request) -> Badge:
+        return Badge("declined" if row.refusal else "done")
+
+    def show_record(self, row: Request) -> Link | None:
+        return None if row.refusal else Link("What it made", f"{reverse('admin:find')}?q={row.pk}")
+
+    def story(self, request: HttpRequest, row: Request) -> Story:
+        said = row.refusal and f"Refused, and nothing moved. {row.reply or Refusal[row.refusal.upper()].title}"
+        return Story(row.key, self.show_status(row), said)

@@ -1,0 +1,200 @@
+from datetime import timedelta
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Q
+from django.http import HttpRequest
+
+from console import timeline, wording
+from console.actions import Action, Effect, MoneyField
+from console.admin.base import RecordAdmin, admin_of
+from console.admin.common import AddNote
+from console.admin.operations import CheckWithProvider, refunds_table
+from console.display import Badge, Link, Story, Table, link, moment, url_of, words
+from console.paging import Tab
+from console.roles import AGENTS
+from core.exports import Amount
+from core.models import Request
+from core.money import display, to_major
+from core.refusals import Refusal, Refused
+from ledger.models import Entry
+from payments import services
+from payments.models import Dispute, Operation, Payment
+from payments.providers.base import Kind
+from schedules.models import Charge
+
+NEARBY = timedelta(days=30)
+
+
+class OwnPaymentAction(Action):
+    target: Payment
+    roles = AGENTS
+
+    def require_unmanaged(self) -> None:
+        if self.target.product != Payment.Product.CARD:
+            raise Refused(Refusal.MANAGED_PAYMENT)
+
+
+class Refund(OwnPaymentAction):
+    label = "Refund"
+    amount = MoneyField()
+
+    @classmethod
+    def offered(cls, target: Payment) -> bool:
+        return target.product == Payment.Product.CARD and target.captured > target.refunded
+
+    @classmethod
+    def suggest(cls, target: Payment) -> dict[str, Any]:
+        return {"amount": to_major(target.refundable or target.captured - target.refunded, target.currency)}
+
+    def run(self) -> Effect:
+        self.require_unmanaged()
+        payment, amount = self.target, self.minor("amount", self.target.currency)
+        services.refund(payment, self.id, amount, self.reason)
+        refunded, left = display(amount, payment.currency), display(payment.refundable, payment.currency)
+        return Effect(f"Refunds {refunded} to the card, and leaves {left} paid.", Amount(amount, payment.currency))
+
+
+class ReleaseHold(OwnPaymentAction):
+    label = "Release hold"
+
+    @classmethod
+    def offered(cls, target: Payment) -> bool:
+        return target.product == Payment.Product.CARD and target.status == Payment.Status.AUTHORIZED
+
+    def run(self) -> Effect:
+        self.require_unmanaged()
+        held = Amount(self.target.remaining, self.target.currency)
+        services.cancel(self.target, self.id)
+        return Effect(f"Releases {display(*held)}, which the merchant can then no longer capture.", held)
+
+
+def standing(payment: Payment) -> str:
+    def money(amount: int) -> str:
+        return display(amount, payment.currency)
+
+    match payment.status:
+        case "processing":
+            return (
+                f"{words(payment.provider)} has not given its answer yet. It is asked again, and never charges twice."
+            )
+        case "requires_action":
+            until = f" It expires on {moment(payment.expires_at)}." if payment.expires_at else ""
+            return f"The bank is waiting for the cardholder to confirm. Nothing is charged yet.{until}"
+        case "declined" | "blocked" | "failed":
+            return f"{words(payment.status)}: {wording.decline(payment.failure_code or 'declined')} Nothing is charged."
+        case "cancelled" | "expired":
+            return f"{words(payment.status)}. Nothing is charged, though a bank can show a released hold for some days."
+    parts = [f"{money(payment.captured)} is charged." if payment.captured else "Nothing is charged yet."]
+    if payment.remaining and payment.expires_at:
+        parts.append(f"{money(payment.remaining)} is held on the card until {moment(payment.expires_at)}.")
+    if payment.refunded:
+        parts.append(f"{money(payment.refunded)} of it is refunded.")
+    if dispute := services.open_dispute(payment):
+        by = f" Respond by {moment(dispute.respond_by)}." if dispute.respond_by else ""
+        parts.append(f"The cardholder disputes {money(dispute.amount)}, which is withdrawn and blocks refunds.{by}")
+    elif payment.disputed:
+        parts.append(f"{money(payment.disputed)} went back in a lost dispute.")
+    elif payment.settle_at:
+        parts.append(f"It settles to the merchant on {moment(payment.settle_at)}.")
+    return " ".join(parts)
+
+
+def _same_card(payment: Payment) -> Table:
+    """Settles a claim of being charged twice."""
+    at = payment.created_at
+    on_card = Payment.objects.filter(token=payment.token, customer=payment.customer, merchant=payment.merchant_id)
+    after = on_card.filter(created_at__range=(at, at + NEARBY)).order_by("created_at")[:6]
+    before = on_card.filter(created_at__gte=at - NEARBY, created_at__lt=at).order_by("-created_at")[:5]
+    others = [other for other in [*list(after)[::-1], *before] if other != payment]
+    table = admin_of(Payment).table(
+        others, "Other payments on this card", ["amount", "on_statement", "provider_reference", "created_at"]
+    )
+    for other, row in zip(others, table.rows, strict=True):
+        same = all(getattr(other, name) == getattr(payment, name) for name in ("reference", "amount", "currency"))
+        # Two parts of one plan can match in all of these, but each has a charge of its own.
+        if same and other.owner == payment.owner and other.refundable and payment.refundable:
+            row[1] = "A charge, and likely a duplicate: same order and amount"  # type: ignore[index]
+    return table
+
+
+@admin.register(Payment)
+class PaymentAdmin(RecordAdmin):
+    title, section, icon = "Payments", "", "credit_card"
+    columns = ["amount", "status", "reference", "merchant", "product", "provider", "created_at"]
+    facts = ["belongs_to", "provider_reference", "charge_reference", "failure_code", "request", "entries", "id"]
+    tabs = [Tab("All"), Tab("Failed", ~Q(failure_code=""))]
+    filters = ["merchant", "created_at__gte", "created_at__lt"]
+    record_actions = [Refund, ReleaseHold, CheckWithProvider, AddNote]
+
+    def show_status(self, row: Payment) -> Badge:
+        if row.disputed:
+            return Badge("disputed")
+        return Badge(("partly_refunded" if row.refundable else "refunded") if row.refunded else row.status)
+
+    def show_on_statement(self, row: Payment) -> str:
+        return wording.on_statement(row)
+
+    def show_belongs_to(self, row: Payment) -> Link | None:
+        return None if row.product == Payment.Product.CARD else super().show_belongs_to(row)
+
+    def show_request(self, row: Payment) -> Link | None:
+        """The API call that started it, which for a plan's payment is the one that made the plan."""
+        charge = Charge.find(row.owner) if row.product == Payment.Product.PLAN else None
+        request = Request.find(charge.plan_id if charge else row.owner or row.id)
+        return request and link(Request, request.pk, request.key)
+
+    def show_entries(self, row: Payment) -> Link:
+        return Link("In the ledger", f"{url_of(Entry)}?subledger={row.subledger}&cause={row.pk}", Entry)
+
+    def story(self, request: HttpRequest, row: Payment) -> Story:
+        operations = list(Operation.within(row.subledger).filter(payment=row).order_by("position"))
+        disputes = list(Dispute.within(row.subledger).filter(payment=row))
+        names = ("authorized", "captured", "remaining", "released", "refunded", "disputed", "fee")
+        figures = {words(name): getattr(row, name) for name in names if getattr(row, name) or name == "captured"}
+        calls = [operation for operation in operations if operation.kind != Kind.REFUND]
+        tables = [
+            refunds_table([operation for operation in operations if operation.kind == Kind.REFUND]),
+            admin_of(Dispute).table(disputes, "Disputes", ["amount", "status", "reason", "respond_by"]),
+            admin_of(Operation).table(
+                calls, "Calls to the provider", ["kind", "amount", "status", "tries", "created_at"]
+            ),
+            _same_card(row),
+        ]
+        return Story(
+            Amount(row.amount, row.currency),
+            self.show_status(row),
+            " ".join([standing(row), *(operation.attention for operation in operations)]).strip(),
+            {name: Amount(amount, row.currency) for name, amount in figures.items()},
+            [table for table in tables if table.rows],
+            timeline.of_case(request.user, row.subledger, [row], only=[row.id, *(call.id for call in operations)]),
+        )
+
+
+@admin.register(Dispute)
+class DisputeAdmin(RecordAdmin):
+    title, section, icon = "Disputes", "", "gavel"
+    columns = ["amount", "status", "reason", "payment", "respond_by", "created_at"]
+    facts = ["provider_reference", "fee", "id"]
+    related = ["payment"]
+    record_actions = [AddNote]
+
+    def currency_of(self, row: Dispute) -> str:
+        return row.payment.currency
+
+    def show_payment(self, row: Dispute) -> Link | None:
+        return link(Payment, row.payment_id, row.payment.reference or "Payment")
+
+    def show_reason(self, row: Dispute) -> str:
+        return words(row.reason)
+
+    def show_fee(self, row: Dispute) -> Amount | None:
+        return Amount(row.fee, row.fee_currency) if row.fee else None
+
+    def story(self, request: HttpRequest, row: Dispute) -> Story:
+        return Story(
+            ["Dispute of", Amount(row.amount, row.payment.currency)],
+            row.status,
+            standing(row.payment),
+            timeline=timeline.of_case(request.user, row.subledger, [row.payment], only=[row.id, row.payment_id]),
+        )
