@@ -3,12 +3,13 @@
 import asyncio
 import secrets
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 
 import aiohttp
 import msgspec
 
+from sandbox.clock import MovableClock
 from sandbox.simulator.agenda import Agenda
 from sandbox.simulator.faults import Chaos
 from sandbox.simulator.journal import Journal
@@ -25,12 +26,12 @@ class Outbox:
     session: aiohttp.ClientSession  # The server opens it, inside its event loop.
 
     def __init__(
-        self, journal: Journal, wires: Mapping[str, Wire], chaos: Chaos, now: Callable[[], datetime], url: str
+        self, journal: Journal, wires: Mapping[str, Wire], chaos: Chaos, clock: MovableClock, url: str
     ) -> None:
         self._journal = journal
         self._wires = wires
         self._chaos = chaos
-        self._now = now
+        self._clock = clock
         self._url = url.rstrip("/")
         self._slots = asyncio.Semaphore(AT_ONCE)
         self.delivering = asyncio.Lock()
@@ -55,7 +56,7 @@ class Outbox:
     async def deliver_due(self) -> bool:
         """Says whether any was due."""
         async with self.delivering:
-            now, by_subject = self._now(), defaultdict(list)
+            now, by_subject = self._clock.now(), defaultdict(list)
             while webhook := self.agenda.take_due(now):
                 by_subject[webhook.subject_id].append(webhook)
             await asyncio.gather(*(self._deliver_in_turn(webhooks) for webhooks in by_subject.values()))
@@ -69,7 +70,7 @@ class Outbox:
         if acknowledged or webhook.attempts >= MOST_ATTEMPTS:
             self._journal.delete(Webhook, webhook.id)
         elif webhook.id in self._journal.table(Webhook):  # Unless a reset came in between.
-            webhook.due_at = self._now() + timedelta(seconds=min(2**webhook.attempts, LONGEST_WAIT_SECONDS))
+            webhook.due_at = self._clock.now() + timedelta(seconds=min(2**webhook.attempts, LONGEST_WAIT_SECONDS))
             webhook.attempts += 1
             self.agenda.add(webhook)
         self._journal.commit()

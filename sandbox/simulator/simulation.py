@@ -44,7 +44,7 @@ class Simulation:
             "stripe": StripeWire(self.books, settings["stripe"]),
             "adyen": AdyenWire(self.books, settings["adyen"]),
         }
-        self.outbox = Outbox(self.journal, self.wires, self.chaos, self.clock.now, webhook_url)
+        self.outbox = Outbox(self.journal, self.wires, self.chaos, self.clock, webhook_url)
         self._announced: list[Webhook] = []
 
     @contextmanager

@@ -10,12 +10,14 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from datetime import datetime, timedelta
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
 from celery import Task
 from django.db import OperationalError, connections
 
+from core import clients
 from payments import runner
 from payments.providers.base import Outcome
 from sandbox.clock import MovableClock
@@ -74,6 +76,7 @@ class Hazards(logging.Handler):
                 (MovableClock, "now", lambda _: self.scheduler.now),
                 (Task, "apply_async", lambda task, arguments, *_, **__: self._queue(Job(task, arguments))),
                 (Outbox, "_post", lambda outbox, webhook: self._post(outbox, webhook)),
+                (clients, "time", SimpleNamespace(monotonic=lambda: self.scheduler.now.timestamp() // 60)),
                 (logging.root, "handlers", [self]),
             ]:
                 stack.enter_context(patch.object(owner, name, stand_in))

@@ -95,8 +95,8 @@ def unfinished() -> list[str]:
         Purchase.objects.filter(status__in=["started", "charged", "refund_pending"]).exclude(
             pk__in=with_staff.exclude(owner=None).values("owner")
         ),
-        Charge.objects.filter(status__in=["scheduled", "queued", "in_progress"]).exclude(
-            plan__in=Charge.objects.filter(pk__in=with_staff.values("owner")).values("plan")
+        Plan.objects.filter(open__gt=0).exclude(
+            pk__in=Charge.objects.filter(pk__in=with_staff.values("owner")).values("plan")
         ),
         ProviderEvent.objects.exclude(status=ProviderEvent.Status.APPLIED),
         outbox.unnumbered(),
