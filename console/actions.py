@@ -33,7 +33,7 @@ from django.utils.text import slugify
 
 from console.models import StaffAction
 from console.roles import Roles
-from core import clock
+from core import clock, locks
 from core.exports import Amount
 from core.ids import derived_id
 from core.models import Subledger
@@ -93,7 +93,7 @@ class Action(forms.Form):
 
     def lock(self) -> None:
         if isinstance(self.target, InSubledger):
-            list(Subledger.objects.select_for_update().filter(pk=self.target.subledger))
+            locks.lock(*Subledger.objects.filter(pk=self.target.subledger))
         elif self.target:
             list(type(self.target)._default_manager.select_for_update(no_key=True).filter(pk=self.target.pk))
 

@@ -18,12 +18,12 @@ from core.models import Event
 from ledger.models import Entry
 from payments.models import Operation, Payment, Step
 
-SHOWN = 100
+SHOWN = 100  # Of each source, so that a busy wallet's postings cannot push a note out.
 STEPS = {
     "payment.requires_action": "Waiting for the cardholder to confirm",
     "payment.settled": "Settled to the merchant",
     "payment.blocked": "Blocked by a risk rule",
-    "dispute.open": "Dispute opened, and the money withdrawn",
+    "dispute.open": "Dispute opened",
     "unknown": "No answer from the provider",
     "turned_away": "Turned away by the provider",
 }
@@ -32,10 +32,15 @@ STEPS = {
 @dataclass(frozen=True)
 class Item:
     at: datetime
-    source: str  # Items from `ledger` and `event` are shown more faintly.
+    source: str
     title: object
     detail: object = ""
     tone: str = ""
+
+    @property
+    def is_background(self) -> bool:
+        """A run of these folds into one line."""
+        return self.source in ("posting", "event")
 
 
 def of_staff(target: Model) -> list[Item]:
@@ -60,7 +65,7 @@ def of_case(
     items = [*_staff_actions(staff), *_steps(subledger, subjects), *more, *_events(events)]
     if may_view(user, Entry):
         items += _postings(entries)
-    return sorted(items, key=lambda item: item.at, reverse=True)[:SHOWN]
+    return sorted(items, key=lambda item: item.at, reverse=True)
 
 
 def _staff_actions(lines: QuerySet[StaffAction]) -> Iterator[Item]:
@@ -76,7 +81,7 @@ def _steps(subledger: int, subjects: Sequence[Payment | Operation]) -> Iterator[
         subject, outcome = by_id[step.subject], step.type.rpartition(".")[2]
         title = link(type(subject), subject.id, STEPS.get(step.type) or STEPS.get(outcome) or words(step.type))
         is_decline = outcome in ("declined", "blocked") and subject.failure_code
-        said = capfirst(wording.decline(subject.failure_code)) if is_decline else step.detail
+        said = capfirst(wording.decline(subject.failure_code)) if is_decline else capfirst(step.detail)
         detail = [part for part in (said, Code(step.provider_reference)) if part]
         amount = [Amount(step.amount, subject.currency)] if step.amount else []
         yield Item(step.created_at, "provider", [title, *amount], detail, Badge(outcome).tone)
@@ -87,15 +92,11 @@ def _postings(entries: QuerySet[Entry]) -> Iterator[Item]:
     postings = [list(legs) for _, legs in groupby(read, lambda entry: entry.posting)]
     for legs in postings[:SHOWN]:
         debits, credits = (" and ".join(leg.account for leg in legs if leg.amount * side > 0) for side in (-1, 1))
-        title = link(Entry, legs[0].pk, f"Posted {legs[0].kind.replace('_', ' ')}: {debits} → {credits}")
+        title = link(Entry, legs[0].pk, words(f"posted {legs[0].kind}: {debits} → {credits}"))
         moved = Amount(sum(leg.amount for leg in legs if leg.amount > 0), legs[0].currency)
-        yield Item(legs[0].posted_at, "ledger", [title, moved])
+        yield Item(legs[0].posted_at, "posting", [title, moved])
 
 
 def _events(events: QuerySet[Event]) -> Iterator[Item]:
-    """Those of one second share a line."""
-    latest = events.defer("data").order_by("-id")[:SHOWN]
-    for _, group in groupby(latest, lambda event: event.created_at.replace(microsecond=0)):
-        together = list(group)[::-1]
-        links = [link(Event, event.pk, Code(event.type)) for event in together]
-        yield Item(together[-1].created_at, "event", ["Event" if len(links) == 1 else "Events", *links])
+    for event in events.defer("data").order_by("-id")[:SHOWN]:
+        yield Item(event.created_at, "event", ["Event", link(Event, event.pk, event.type)])

@@ -80,13 +80,13 @@ WATCHES = [
         "The provider has not answered. Each is asked again by itself, and never charged twice.",
     ),
     Watch(
-        "Operations that need a person",
+        "Calls that need a person",
         lambda _: Operation.objects.exclude(attention=""),
         "created_at",
         "Failed refunds, late successes, and outcomes that only the provider's dashboard has.",
     ),
     Watch(
-        "Unapplied provider webhooks",
+        "Unapplied webhooks",
         lambda now: (
             ProviderEvent.objects.exclude(status="applied")
             .exclude(status="dismissed")
@@ -137,10 +137,10 @@ WATCHES = [
         alarming=False,
     ),
     Watch(
-        "Holds that expire within a day",
+        "Holds about to expire",
         lambda now: Payment.objects.filter(status="authorized", expires_at__lt=now + timedelta(days=1)),
         "created_at",
-        "What the merchant has not captured by then is released.",
+        "What the merchant has not captured within a day is released.",
         alarming=False,
     ),
 ]

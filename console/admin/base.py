@@ -154,7 +154,7 @@ class RecordAdmin(ModelAdmin):
         order, after = tab.order or self.order, request.GET.getlist("after")
         try:
             rows = self.model._default_manager.filter(tab.where) if isinstance(tab.where, Q) else tab.where()
-            rows = self.with_related(rows.filter(self.visible_to(request), **chosen))
+            rows = self.with_related(rows.filter(self.visible_to(request), **_with_zones(chosen)))
             if "export" in request.GET:
                 return self.export(request, rows, order)
             found, following = page_of(rows, order, tuple(after) or None)  # type: ignore[arg-type]
@@ -171,6 +171,8 @@ class RecordAdmin(ModelAdmin):
             buttons=buttons,
             tabs=[(each.label, "?" + urlencode({"tab": each.slug, **chosen}), each is tab) for each in tabs],
             chosen={words(name.replace("__gte", " from").replace("__lt", " before")): chosen[name] for name in chosen},
+            dates={name: chosen.get(name, "")[:10] for name in self.filters if name.endswith(("_at__gte", "_at__lt"))},
+            kept={"tab": tab.slug, **chosen},
             table=self.table(found),
             first_page=after and here,
             next_page=following and f"{here}&{urlencode({'after': following}, doseq=True)}",
@@ -236,6 +238,14 @@ class RecordAdmin(ModelAdmin):
                 about = link(self.model, row.pk, self.story(request, row).title) if row else None
                 return action_page.serve(request, kind, self.model, row, about)
         raise Http404
+
+
+def _with_zones(filters: dict[str, str]) -> dict[str, str]:
+    """A bare date, given for a time, means that day's start in UTC."""
+    return {
+        name: f"{value}T00:00Z" if "_at__" in name and len(value) == len("2000-01-01") else value
+        for name, value in filters.items()
+    }
 
 
 def admin_of(model: type[Model]) -> RecordAdmin:

@@ -8,6 +8,7 @@ from django.contrib import admin
 from django.http import HttpRequest
 
 from console import timeline
+from console.action_page import refuse_card_numbers
 from console.actions import Action, Effect
 from console.admin.base import RecordAdmin, admin_of
 from console.admin.common import AddNote, saving
@@ -95,14 +96,20 @@ class RemoveRule(Action):
         return Effect(f"Removes the rule “{rule}” for {rule.merchant_id or 'all merchants'}.")
 
 
+class RuleForm(forms.ModelForm):
+    def clean_subject(self) -> str:
+        refuse_card_numbers(self.cleaned_data["subject"])
+        return self.cleaned_data["subject"]
+
+
 @admin.register(RiskRule)
 class RiskRuleAdmin(RecordAdmin):
     title, section, icon = "Risk rules", "Settings", "shield"
     roles = (*BOOKKEEPERS, Role.OPERATOR)
     columns = ["kind", "subject", "limit", "merchant"]
     order = "-id"
-    list_actions = [saving("Add rule", RiskRule, RULE, MANAGERS)]
-    record_actions = [saving("Edit rule", RiskRule, RULE, MANAGERS), RemoveRule]
+    list_actions = [saving("Add rule", RiskRule, RULE, MANAGERS, form=RuleForm)]
+    record_actions = [saving("Edit rule", RiskRule, RULE, MANAGERS, form=RuleForm), RemoveRule]
 
     def show_limit(self, row: RiskRule) -> object:
         is_money = row.kind == RiskRule.Kind.AMOUNT_CAP and row.subject in EXPONENTS

@@ -19,7 +19,7 @@ from core.money import display, to_major
 from core.refusals import Refusal, Refused
 from ledger.models import Entry
 from payments import services
-from payments.models import Dispute, Operation, Payment
+from payments.models import Dispute, Operation, Payment, Step
 from payments.providers.base import Kind
 from schedules.models import Charge
 
@@ -122,7 +122,17 @@ def _same_card(payment: Payment) -> Table:
 class PaymentAdmin(RecordAdmin):
     title, section, icon = "Payments", "", "credit_card"
     columns = ["amount", "status", "reference", "merchant", "product", "provider", "created_at"]
-    facts = ["belongs_to", "provider_reference", "charge_reference", "failure_code", "request", "entries", "id"]
+    facts = [
+        "belongs_to",
+        "provider_reference",
+        "charge_reference",
+        "failure_code",
+        "request",
+        "entries",
+        "payout",
+        "id",
+    ]
+    headings = {"payout": "First payout after settlement"}
     tabs = [Tab("All"), Tab("Failed", ~Q(failure_code=""))]
     filters = ["merchant", "created_at__gte", "created_at__lt"]
     record_actions = [Refund, ReleaseHold, CheckWithProvider, AddNote]
@@ -146,6 +156,13 @@ class PaymentAdmin(RecordAdmin):
 
     def show_entries(self, row: Payment) -> Link:
         return Link("In the ledger", f"{url_of(Entry)}?subledger={row.subledger}&cause={row.pk}", Entry)
+
+    def show_payout(self, row: Payment) -> Link | None:
+        """Settled funds are pooled, so the nearest to a payment's own payout is the first one afterwards."""
+        settled = Step.within(row.subledger).filter(subject=row.id, type="payment.settled").order_by("id").first()
+        payouts = Operation.objects.filter(merchant=row.merchant_id, kind=Kind.PAYOUT.value, currency=row.currency)
+        payout = settled and payouts.filter(created_at__gte=settled.created_at).order_by("created_at").first()
+        return payout and link(Operation, payout.pk, Amount(payout.amount, payout.currency))
 
     def story(self, request: HttpRequest, row: Payment) -> Story:
         operations = list(Operation.within(row.subledger).filter(payment=row).order_by("position"))

@@ -44,10 +44,19 @@ def _history(request: HttpRequest, wallet: Wallet) -> Table:
         what: list[object] = [words(line.kind)]
         if line.item:
             what += [link(Spend, line.cause, line.item), Badge(statuses[line.cause])]
-        after = (line.balance, line.paid, line.free, line.parked)
-        rows.append([what, Figure(f"{line.amount:+,}"), *(Figure(f"{sum_:,}") for sum_ in after), line.created_at])
+        after = (line.balance, line.paid, line.free, line.parked, line.debt)
+        rows.append(
+            [
+                what,
+                Figure(f"{line.amount:+,}" if line.amount else "0"),
+                *(Figure(f"{sum_:,}") for sum_ in after),
+                line.created_at,
+            ]
+        )
     older = following and Link("Older", f"?before={signing.dumps(following, salt=wallet.player)}")
-    return Table("History, in credits", ["What", "Change", "Balance", "Paid", "Free", "Set aside", "When"], rows, older)
+    return Table(
+        "History, in credits", ["What", "Change", "Balance", "Paid", "Free", "Set aside", "Debt", "When"], rows, older
+    )
 
 
 def standing(wallet: Wallet, held: dict[str, int]) -> str:

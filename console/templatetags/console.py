@@ -1,9 +1,11 @@
+from collections import Counter
 from datetime import UTC
 
 from django import template
 from django.utils.safestring import mark_safe
 
 from console.display import html
+from console.timeline import Item
 
 register = template.Library()
 
@@ -12,3 +14,12 @@ register = template.Library()
 def show(context: template.RequestContext, value: object) -> str:
     """Times show in the page's `zone`, if it has one."""
     return mark_safe(html(value, context.request.user, context.get("zone", UTC)))
+
+
+@register.filter
+def tally(items: list[Item]) -> str:
+    """Such as "2 postings and 1 event"."""
+    counts = Counter(item.source for item in items)
+    return " and ".join(
+        f"{count} {source}{'s' * (count > 1)}" for source, count in sorted(counts.items(), reverse=True)
+    )
