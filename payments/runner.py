@@ -94,8 +94,9 @@ def claim_operation(operation_id: object) -> Claim | None:
             return None
         is_first_sending = operation.status == Status.QUEUED
         if is_first_sending:
-            operation.call = msgspec.to_builtins(_compose(operation))
             operation.send(now)
+        if is_first_sending or not operation.call:  # After a restore, one may count as sent and have no call.
+            operation.call = msgspec.to_builtins(_compose(operation))
         operation.tries += 1
         operation.lease_until = operation.run_at = now + LEASE
         operation.save()
@@ -114,7 +115,7 @@ def _compose(operation: Operation) -> Call:
         key=str(operation.id),
         amount=operation.amount,
         currency=operation.currency,
-        created_at=clock.now(),
+        created_at=operation.first_sent_at or clock.now(),
     )
     if not operation.payment_id:
         return msgspec.structs.replace(call, payout_account=operation.merchant.payout_account)

@@ -115,10 +115,11 @@ FROM seen s JOIN judged j USING (id) WHERE is_new ORDER BY id;
 
 UPDATE reconciliation_row r SET
     cause = j.cause, problem = j.problem, booked = j.problem = '', fee_passed_on = fee_entry IS NOT NULL,
-    payment_reference = s.payment_reference, reference = s.reference, amount = s.amount, currency = s.currency
+    payment_reference = s.payment_reference, reference = s.reference, amount = s.amount, currency = s.currency,
+    our_key = greatest(r.our_key, s.our_key)
 FROM seen s JOIN judged j USING (id)
 WHERE r.subledger = %(subledger)s AND r.id = s.id AND NOT is_new
-  AND (r.problem, r.cause, r.reference) IS DISTINCT FROM (j.problem, j.cause, s.reference);
+  AND ((r.problem, r.cause, r.reference) IS DISTINCT FROM (j.problem, j.cause, s.reference) OR s.our_key > r.our_key);
 
 UPDATE reconciliation_row r SET batch = s.batch FROM seen s
 WHERE r.subledger = %(subledger)s AND r.id = s.id AND tells_batch;
