@@ -1,7 +1,7 @@
 """Serves each report twice: in pages of JSON, and whole as CSV."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from django.http import StreamingHttpResponse
@@ -11,9 +11,11 @@ from core.api.routing import Call, Routes
 from core.clients import require_merchant
 from core.models import Scope
 from core.refusals import Refusal, Refused
-from ledger.reporting import REPORTS, Report
+from ledger import journal
+from ledger.reporting import REPORTS, Between, Report
 
 route = Routes(Scope.REPORTS)
+Csv = Annotated[StreamingHttpResponse, "text/csv"]
 
 
 def _confine(call: Call, query: Any) -> None:
@@ -34,7 +36,7 @@ def _serve(report: Report) -> None:
             row.links = {column: call.http.build_absolute_uri(url) for column, url in row.links.items()}
         return Page(rows, position and next_url(call, position))
 
-    def as_csv(call: Call, query: Any) -> StreamingHttpResponse:
+    def as_csv(call: Call, query: Any) -> Csv:
         _confine(call, query)
         return report.download(query)
 
@@ -47,8 +49,22 @@ def _serve(report: Report) -> None:
     paging = [(field.name, field.type, field.default) for field in msgspec.structs.fields(PageQuery)]
     paged_query = msgspec.defstruct("Paged", paging, bases=(report.query,), kw_only=True)
     add(in_pages, "", paged_query, Page[report.row])  # type: ignore[name-defined]
-    add(as_csv, ".csv", report.query, StreamingHttpResponse)
+    add(as_csv, ".csv", report.query, Csv)
 
 
 for declared in REPORTS.values():
     _serve(declared)
+
+
+@route("GET", "reports/journal.csv")
+def summary_journal(call: Call, query: journal.Month) -> Csv:
+    """A closed month by day, account code and currency. Every download of it is the same, byte for byte."""
+    _confine(call, query)
+    return journal.summary_download(query)
+
+
+@route("GET", "reports/journal.beancount")
+def beancount_journal(call: Call, query: Between) -> Annotated[StreamingHttpResponse, "text/plain"]:
+    """Every posting in Beancount's format, with the trial balance as assertions at the end."""
+    _confine(call, query)
+    return journal.beancount_download(query)

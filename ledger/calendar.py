@@ -30,3 +30,7 @@ def end_of(day: date) -> datetime:
 
 def month_after(month: date) -> date:
     return (month.replace(day=1) + timedelta(days=31)).replace(day=1)
+
+
+def last_day(month: date) -> date:
+    return month_after(month) - timedelta(days=1)

@@ -43,6 +43,17 @@ class Code(models.TextChoices):
     TRANSIT = "transit", "Between two subledgers; always zero in total"
 
 
+IN_CREDITS = (
+    Code.PAID,
+    Code.FREE,
+    Code.PARKED,
+    Code.OWED,
+    Code.SOLD,
+    Code.GRANTED,
+    Code.SPENT,
+    Code.EXPIRED,
+    Code.TAKEN_BACK,
+)
 # A guarded account has a row with its balance, which the database keeps from crossing zero.
 DEBTS = (Code.DEBT, Code.OWED)
 GUARDED = (Code.AVAILABLE, Code.PAID, Code.FREE, Code.PARKED, *DEBTS)

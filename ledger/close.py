@@ -4,7 +4,7 @@ from datetime import date, datetime
 
 from django.db import OperationalError, connection, transaction
 from django.db.models import Min
-from psycopg.errors import LockNotAvailable
+from psycopg.errors import DeadlockDetected, LockNotAvailable
 
 from core import clock
 from core.refusals import Invalid, Refusal, Refused
@@ -40,6 +40,7 @@ def check_closable(month: date) -> None:
 
 @transaction.atomic
 def close_month(month: date, closed_by: str, signed_off: dict[str, int]) -> Period:
+    check_closable(month)  # A refusal need not hold up any posting.
     _wait_for_postings()
     check_closable(month)
     latest = Period.objects.order_by("month").last()
@@ -60,7 +61,7 @@ def _wait_for_postings() -> None:
         with connection.cursor() as cursor:
             cursor.execute(f"SET LOCAL lock_timeout = '{LOCK_WAIT}'; LOCK ledger_period; RESET lock_timeout")
     except OperationalError as error:
-        if not isinstance(error.__cause__, LockNotAvailable):
+        if not isinstance(error.__cause__, LockNotAvailable | DeadlockDetected):
             raise
         raise Refused(
             Refusal.BOOKS_BUSY, "An import, an audit or a backup is using the books. Try again when it has ended."

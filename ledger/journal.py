@@ -3,9 +3,15 @@
 import re
 from collections.abc import Iterator
 from datetime import date, timedelta
+from functools import partial
 from itertools import groupby, pairwise
+from typing import Annotated
 
-from core.exports import Amount, csv_text
+from django.http import StreamingHttpResponse
+from msgspec import Meta
+
+from core.exports import Amount, csv_text, download
+from core.fields import Body
 from core.locks import one_snapshot
 from core.money import CREDITS, to_major
 from core.refusals import Refusal, Refused
@@ -39,17 +45,30 @@ NAMES = {code.value: f"{root}:{code.title().replace('_', '')}" for root, codes i
 OPENED = date(1999, 12, 31)  # The day before the earliest that a query can name.
 
 
+class Month(Body):
+    month: Annotated[str, Meta(pattern=r"^2[0-9]{3}-(0[1-9]|1[0-2])$(?!\n)", description="A closed month: 2027-03.")]
+
+
+def summary_download(query: Month) -> StreamingHttpResponse:
+    batch = summary(date.fromisoformat(f"{query.month}-01"))
+    return download(f"journal-{query.month}.csv", [batch.text], "text/csv")
+
+
+def beancount_download(query: Between) -> StreamingHttpResponse:
+    return download("journal.beancount", beancount(query))
+
+
 def summary(month: date) -> JournalBatch:
     """Made once and then kept, so that no later change of the codes can alter a batch that went out."""
     period = Period.objects.filter(month=month).first()
     if not period:
         raise Refused(Refusal.PERIOD_OPEN)
-    return JournalBatch.objects.get_or_create(period=period, defaults={"text": lambda: _summary_text(period)})[0]
+    return JournalBatch.objects.get_or_create(period=period, defaults={"text": partial(_summary_text, period)})[0]  # type: ignore[misc]
 
 
 def _summary_text(period: Period) -> str:
     """Each day's net movement of each account. Game credits are not money, and are left out."""
-    days = [period.month.replace(day=number) for number in range(1, _last_day(period).day + 1)]
+    days = [period.month.replace(day=number) for number in range(1, calendar.last_day(period.month).day + 1)]
     edges = [period.starts_at, *map(calendar.start_of, days[1:]), period.ends_at]
     moved = [
         (day, account, currency, amount)
@@ -66,10 +85,6 @@ def _summary_text(period: Period) -> str:
         for day, account, currency, net in moved
     )
     return "".join(csv_text(SUMMARY_HEADER, rows))
-
-
-def _last_day(period: Period) -> date:
-    return calendar.month_after(period.month) - timedelta(days=1)
 
 
 def beancount(query: Between) -> Iterator[str]:

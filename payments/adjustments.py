@@ -26,9 +26,9 @@ from payments.models.merchants import ProviderName
 BOOKS = Subledger.named("platform", "adjustments")
 FUNDS = (Code.AVAILABLE, Code.DEBT)
 OF_MERCHANTS = (*FUNDS, Code.PLATFORM_FEES)
-OF_PROVIDERS = (Code.PROVIDER_FEES, Code.CONVERSION, Code.BANK, Code.WRITE_OFFS)
+OF_PROVIDERS = (Code.PROVIDER_FEES, Code.CONVERSION, Code.WRITE_OFFS)
 PARTYLESS = (Code.BANK, Code.WRITE_OFFS, Code.ADJUSTMENTS)
-ADJUSTABLE = (*OF_MERCHANTS, *OF_PROVIDERS, Code.ADJUSTMENTS)
+ADJUSTABLE = {*OF_MERCHANTS, *OF_PROVIDERS, *PARTYLESS}
 
 
 def check(draft: Adjustment) -> None:

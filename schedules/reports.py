@@ -45,7 +45,7 @@ PREPAID = """
 def _prepaid(query: AsOf, select: str, **more: str) -> Iterator[Any]:
     before = query.before or clock.now()
     with connection.chunked_cursor() as cursor:
-        arguments = {"before": before, "day": calendar.day_of(before), "currency": query.currency}
+        arguments: dict[str, Any] = {"before": before, "day": calendar.day_of(before), "currency": query.currency}
         cursor.execute(f"{PREPAID} {select}", arguments | more)
         yield from cursor
 
@@ -108,8 +108,8 @@ class UpcomingRow(Row):
 @report
 def upcoming_charges(query: Between) -> Iterable[UpcomingRow]:
     """The plans' parts that wait to be charged, by the day that they are due. Without an end, the next 30 days."""
-    by_day = _upcoming(query).annotate(day=TruncDate("due_at", tzinfo=calendar.zone())).values_list("day", "currency")
-    for day, currency, count, amount in by_day.annotate(Count("id"), Sum("amount")).order_by("day", "currency"):
+    by_day = _upcoming(query).values_list(TruncDate("due_at", tzinfo=calendar.zone()), "plan__currency")
+    for day, currency, count, amount in sorted(by_day.annotate(Count("id"), Sum("amount"))):
         behind = link("waiting-charges", **{"from": day}, to=day, currency=currency)
         yield UpcomingRow(day, currency, count, amount, links={"amount": behind})
 
@@ -128,7 +128,7 @@ def _listed(charges: QuerySet[Charge, Any]) -> Iterator[ChargeRow]:
     columns = "due_at", "plan__booking", "plan__merchant_id", "failure_code", "currency", "amount"
     now = clock.now()
     for row in charges.order_by("due_at", "id").values_list(*columns).iterator():
-        yield ChargeRow(*row, max((now - row[0]).days, 0))  # type: ignore[call-arg]
+        yield ChargeRow(*row, days_overdue=max((now - row[0]).days, 0))  # type: ignore[misc]
 
 
 @report

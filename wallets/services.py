@@ -34,12 +34,12 @@ def set_frozen(wallet: Wallet, frozen: bool, reason: str) -> None:
         )
 
 
-def write_off_debt(wallet: Wallet, credits: int, reason: str) -> None:
-    """Gives up the whole debt, if that is no more than the `credits` that were approved."""
+def write_off_debt(wallet: Wallet, reason: str) -> int:
+    """Gives up the whole debt, and returns how much that was."""
     debtors = list(Lot.within(wallet.subledger).filter(debt__gt=0))
-    debt = sum(lot.debt for lot in debtors)
-    if not 0 < debt <= credits:
-        raise Refused(Refusal.STALE_VERSION, f"The wallet now owes {debt} credits.")
+    if not (debt := sum(lot.debt for lot in debtors)):
+        raise Refused(Refusal.EXCEEDS_DEBT, "The wallet owes nothing.")
     for lot in debtors:
         lots.write_off(wallet, lot)
     emit(wallet.subledger, "wallet.debt_written_off", {"player": wallet.player, "credits": debt, "reason": reason})
+    return debt

@@ -16,7 +16,7 @@ from core.locks import lock
 from core.models import Subledger
 from ledger import calendar
 from ledger.chart import Account, Code
-from ledger.services import Move, Posting, post_all
+from ledger.services import Move, Posting, post, post_all
 from wallets.models import Lot, Purchase
 
 WALLETS_TOGETHER = 200  # Their spends wait meanwhile.
@@ -30,7 +30,8 @@ def worth(purchase: Purchase, credits: int) -> int:
 
 
 def book_sale(purchase: Purchase) -> None:
-    post_all([_posting("purchase", purchase, purchase.amount)], clock.now())
+    kind, cause, currency, moves = _posting("purchase", purchase, purchase.amount)
+    post(kind, cause, currency, *moves)
 
 
 def follow(kind: str, subledger: int) -> None:

@@ -16,6 +16,9 @@ TOPICS = [
     "clients",
     "staff",
     "approvals",
+    "finance_reports",
+    "finance_close",
+    "finance_adjustments",
 ]
 
 for topic in TOPICS:

@@ -1,7 +1,7 @@
 """Teaches drf-spectacular to read msgspec's types."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from django.http import StreamingHttpResponse
@@ -43,11 +43,12 @@ def describe(view: Callable[..., Any], types: dict[str, Any], status: int, keyed
         ]
     if keyed:
         parameters.append(OpenApiParameter("Idempotency-Key", schema_of(fields.KeyText), "header", required=True))
-    success: dict[Any, OpenApiResponse] = (
-        {(status, "text/csv"): OpenApiResponse(schema_of(str), "Every row, with amounts in major units.")}
-        if types["return"] is StreamingHttpResponse
-        else {status: OpenApiResponse(schema_of(types["return"]), "The record.")}
-    )
+    success: dict[Any, OpenApiResponse]
+    match get_args(types["return"]):
+        case reply, str(media_type) if reply is StreamingHttpResponse:
+            success = {(status, media_type): OpenApiResponse(schema_of(str), "A file, with amounts in major units.")}
+        case _:
+            success = {status: OpenApiResponse(schema_of(types["return"]), "The record.")}
     return extend_schema(
         operation_id=view.__name__,
         description=view.__doc__,

@@ -131,9 +131,9 @@ def test_a_merchants_client_sees_only_its_own_statement(world):
         "merchant-balances": "merchant=other",
         "merchant-statement": "merchant=other&currency=EUR",
     }
-    for name, query in queries.items():
-        for suffix in ("", ".csv"):
-            assert world.get(f"reports/{name}{suffix}?{query}", api_key=key).http == 403, name
+    paths = [f"{name}{suffix}?{query}" for name, query in queries.items() for suffix in ("", ".csv")]
+    for path in [*paths, "journal.csv?month=2027-01", "journal.beancount"]:
+        assert world.get(f"reports/{path}", api_key=key).http == 403, path
 
 
 def test_a_closed_months_reports_are_the_same_months_later(busy_month):
@@ -204,6 +204,7 @@ def test_a_closed_months_summary_needs_every_code_and_then_never_changes(world):
     ]
     AccountCode.objects.update(code="1")
     assert journal.summary(JANUARY).text == text
+    assert [row["account_code"] for row in world.download("reports/journal.csv?month=2027-01")] == ["'=9", "1200"] * 2
 
 
 def test_fees_are_reported_by_provider(world):

@@ -98,7 +98,8 @@ def test_no_adjustment_can_break_an_invariant(world):
                     accepted.add(adjust(draft(*sides)).debit)
                 except Refused:
                     continue
-    assert accepted == set(adjustments.ADJUSTABLE)
+    world.assert_sound()
+    assert accepted == adjustments.ADJUSTABLE
 
 
 @pytest.mark.parametrize(

@@ -18,9 +18,9 @@ def liability(world, dates=""):
     }
 
 
-def write_off(credits):
+def write_off():
     with locked(Wallet, Wallet.of("p1").id) as wallet:
-        services.write_off_debt(wallet, credits, "Gone for a year")
+        return services.write_off_debt(wallet, "Gone for a year")
 
 
 def test_the_liability_rolls_forward_with_paid_and_free_credits_apart(world):
@@ -82,9 +82,9 @@ def test_a_debt_is_listed_by_age_and_stays_written_off(world):
     [row] = world.all_pages("reports/wallet-debts")
     assert (row["player"], row["days"], row["debt"]) == ("p1", 3, 700)
 
-    with pytest.raises(Refused, match="now owes 700"):
-        write_off(600)
-    write_off(700)
+    assert write_off() == 700
+    with pytest.raises(Refused, match="owes nothing"):
+        write_off()
     world.end_dispute(dispute, "lost")
     world.grant(5)
 
@@ -96,7 +96,7 @@ def test_winning_after_a_write_off_returns_only_the_credits_that_were_taken(worl
     purchase = world.buy()
     world.spend(700)
     dispute = world.dispute(purchase["payment"], 1000)
-    write_off(700)
+    write_off()
     world.end_dispute(dispute, "won")
 
     assert world.wallet().pick("balance", "debt") == (300, 0)
