@@ -7,7 +7,7 @@ from payments import disputes, effects, history, outcomes, turns
 from payments.models import Dispute, Operation, Payment
 from payments.models.operations import OperationStatus as Status
 from payments.models.payments import PaymentStatus
-from payments.providers.base import AnyNotice, DisputeNotice, HoldEnded, Kind, OperationNotice, Result
+from payments.providers.base import UNNAMED, AnyNotice, DisputeNotice, HoldEnded, Kind, OperationNotice, Result
 
 
 class Unmatched(Exception):
@@ -41,6 +41,8 @@ def _anchor(provider: str, notice: AnyNotice) -> Operation:
         if (keyed := Operation.find(notice.key)) and keyed.provider == provider:
             return keyed
         references.append(notice.outcome.reference)
+    if isinstance(notice, HoldEnded) and notice.key:
+        references.append(UNNAMED + notice.key)
     ours = Operation.objects.filter(provider=provider)
     if isinstance(notice, DisputeNotice):
         known = Dispute.objects.filter(provider_reference=notice.reference).values("payment")

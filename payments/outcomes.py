@@ -101,6 +101,10 @@ def _fail(payment: Payment | None, operation: Operation, outcome: Outcome) -> No
         operation.retry_at = clock.now() + timedelta(seconds=outcome.wait_seconds)
     if operation.kind == Kind.REFUND and outcome.code != CAPTURE_FAILED:
         operation.attention = "The refund failed, so the customer is still owed this amount."
+    if payment and operation.kind == Kind.CANCEL:
+        for waiting in Operation.of(payment, status=Status.NEEDS_CARDHOLDER):
+            waiting.attention = "The provider refused to cancel this. Find it there, and resolve it here."
+            waiting.save()
     if not payment:
         effects.undo_payout(operation, confirmed=confirmed)
     else:

@@ -1,5 +1,7 @@
 from datetime import timedelta
 
+import pytest
+
 from core.locks import locked
 from payments import runner, services
 from payments.models import Operation, ProviderPause
@@ -125,3 +127,20 @@ def test_calls_wait_for_the_shared_rate_cap(world, settings, monkeypatch):
     assert waits == sorted(waits)
     assert statuses[-1] == "processing"  # Its turn was further off than a caller should wait.
     assert len(world.moved()) == len(waits) == statuses.count("captured")
+
+
+@pytest.mark.parametrize("webhooks_lost", [False, True])
+def test_an_authentication_that_lapsed_during_our_downtime_ends_or_goes_to_a_person(world, webhooks_lost):
+    world.provider = "adyen"
+    payment = world.pay(1000, "tok_needs_action_unnamed")
+    world.set_clock(world.now + timedelta(days=8))
+    world.sim("faults", webhook_drop_rate=1)
+    if webhooks_lost:
+        world.advance(days=4)  # The provider gives up on the webhook about the lapse, and we ask for a cancel.
+        with locked(Operation, world.payment(payment)["operations"][1]["id"]) as cancel:
+            services.resolve(cancel, succeeded=False, reference="", reason="Refused")
+    world.sim("faults")
+    world.advance(minutes=10)
+
+    assert world.payment(payment)["status"] == ("requires_action" if webhooks_lost else "expired")
+    assert bool(Operation.objects.get(kind="authorize").attention) == webhooks_lost

@@ -99,7 +99,8 @@ class WebhookReader:
             "occurred_at": datetime.fromisoformat(item["eventDate"]),
         }
         if event in ("EXPIRE", "OFFER_CLOSED") and succeeded:
-            return HoldEnded(**common, payment_reference=payment or reference, expired=True)
+            key = item.get("merchantReference", "")
+            return HoldEnded(**common, payment_reference=payment or reference, expired=True, key=key)
         if event in DISPUTES and succeeded:
             deadline = item["additionalData"].get("defensePeriodEndsAt")
             return DisputeNotice(
