@@ -6,33 +6,28 @@ import json
 import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from threading import Barrier
 
 import redis
 import requests
-from django.apps import apps
 from django.conf import settings
-from django.db import connection, transaction
-from django.db.models import Sum
+from django.db import connection
 from django.test import Client as Browser
 
 from config import celery_app
 from core import clock
 from core.clients import issue_key
-from core.invariants import run_checks
 from core.jobs import JOBS, run_here
-from ledger.models import Entry
 from payments.models import Operation, ProviderEvent
 from sandbox.advance import advance_to
 from sandbox.clock import MovableClock
+from sandbox.trials import judge
+from sandbox.wipe import wipe_database
 from tests.factories import ClientFactory, MerchantFactory, PackFactory
 
 START = datetime(2027, 1, 4, 12, tzinfo=UTC)
 HALVES = [{"percent": "50", "at": "booking"}, {"percent": "50", "days_before_check_in": 2}]
-INTO_CLEARING = ("capture", "refund_failed", "chargeback_reversed", "payout_returned")
-KEPT_TABLES = ("auth_permission", "auth_group", "auth_group_permissions", "django_content_type")
 
 
 class Reply(dict):
@@ -45,17 +40,6 @@ class Reply(dict):
 
     def pick(self, *names):
         return tuple(self[name] for name in names)
-
-
-@contextmanager
-def triggers_off():
-    """What a database's owner can do, and the product never does."""
-    guarded = [model._meta.db_table for model in apps.get_models() if getattr(model._meta, "triggers", None)]
-    with transaction.atomic(), connection.cursor() as cursor:
-        cursor.execute("".join(f"ALTER TABLE {table} DISABLE TRIGGER USER;" for table in guarded))
-        yield cursor
-        cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")
-        cursor.execute("".join(f"ALTER TABLE {table} ENABLE TRIGGER USER;" for table in guarded))
 
 
 def at_once(*calls):
@@ -80,9 +64,7 @@ class World:
 
     def __init__(self, site_url):
         self.site_url = site_url
-        tables = {model._meta.db_table for model in apps.get_models(include_auto_created=True) if model._meta.managed}
-        with triggers_off() as cursor:
-            cursor.execute("".join(f"DELETE FROM {table};" for table in tables.difference(KEPT_TABLES)))
+        wipe_database()
         self.redis = redis.Redis.from_url(settings.REDIS_URL)
         self.lose_messages()
         self.sim("reset")
@@ -251,22 +233,9 @@ class World:
 
     def assert_sound(self):
         """The audit is clean and, once nothing is unfinished, the ledger agrees with the providers' record."""
-        assert {statement: rows for statement, rows in run_checks().items() if rows} == {}
+        assert judge.broken_invariants() == []
         self.sim("faults")
         self.sim("tick")
         assert list(ProviderEvent.objects.filter(status="failed").values_list("notice", "problem")) == []
         if not Operation.objects.filter(ended_at=None).exclude(status__in=["queued", "needs_cardholder"]).exists():
-            assert self.cleared_by_ledger() == self.cleared_by_providers()
-
-    def cleared_by_providers(self):
-        sums = Counter()
-        for movement in self.movements():
-            sign = 1 if movement["kind"] in INTO_CLEARING else -1
-            sums[movement["provider"], movement["currency"]] += sign * movement["amount"]
-        return {key: amount for key, amount in sums.items() if amount}
-
-    def cleared_by_ledger(self):
-        kinds = r"^(capture|refund|chargeback|payout)(_confirmed|_failed|_reversed)?$"
-        entries = Entry.objects.filter(account="clearing", kind__regex=kinds)
-        sums = entries.values_list("party", "currency").annotate(total=Sum("amount"))
-        return {(provider, currency): -int(total) for provider, currency, total in sums if total}
+            assert judge.wrong_charges() == []

@@ -1,6 +1,8 @@
 """What must be true once the faults have stopped and the jobs have drained. Each finding is a sentence."""
 
 from collections import Counter
+from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 import requests
@@ -11,7 +13,10 @@ from core import outbox
 from core.invariants import run_checks
 from ledger.models import Entry
 from payments.models import Operation, Payment, ProviderEvent, Transfer
-from sandbox.trials.workload import PAID_ON_SCHEDULE, Json, Workload
+from payments.reconciliation.imports import import_file
+from payments.reconciliation.models import Break
+from payments.reconciliation.outstanding import open_items
+from sandbox.trials.workload import PAID_ON_SCHEDULE, PROVIDERS, Json, Workload
 from schedules.models import Charge, Plan
 from wallets.models import Lot, Purchase, Spend
 
@@ -35,6 +40,7 @@ def verdict(clients: Workload) -> list[str]:
         *wrong_charges(),
         *lost_or_doubled_records(clients),
         *unfinished(),
+        *reconciliation_breaks(),
     ]
 
 
@@ -57,7 +63,7 @@ def wrong_charges() -> list[str]:
     booked: Counter[tuple[str, str, str]] = Counter()
     cleared = Entry.objects.filter(account="clearing", kind__regex=MOVING_MONEY)
     for cause, provider, currency, amount in cleared.values_list("cause", "party", "currency").annotate(Sum("amount")):
-        booked[tokens[cause], provider, currency] -= int(amount)
+        booked[tokens.get(cause, ""), provider, currency] -= int(amount)
     return [
         f"The provider moved {moved[card]} for {' '.join(card)}, and the ledger says {booked[card]}"
         for card in sorted({*moved, *booked})
@@ -102,3 +108,15 @@ def unfinished() -> list[str]:
         outbox.unnumbered(),
     ]
     return [f"An unfinished {rows.model._meta.verbose_name}: {row}" for rows in left for row in rows.values()[:3]]
+
+
+def reconciliation_breaks() -> list[str]:
+    """Imports each provider's report of all time. Every row must match, and no entry in `clearing` may be left."""
+    findings = []
+    for provider in PROVIDERS:
+        with NamedTemporaryFile() as report:
+            report.write(requests.get(f"{settings.SIMULATOR_URL}/_sim/reports/{provider}", timeout=120).content)
+            report.flush()
+            import_file(Path(report.name), name=provider, source="a trial")
+        findings += [f"No report settles the entry {entry}" for entry in open_items(provider).values()[:3]]
+    return findings + [f"A break: {row}" for row in Break.objects.filter(status=Break.Status.OPEN).values()[:3]]

@@ -25,11 +25,13 @@ from sandbox.trials.fibers import Crash, Scheduler
 from sandbox.trials.hazards import LONGEST_FREEZE, ConnectionLost, Hazards, Hook, Job
 from sandbox.trials.workload import Json, Workload
 from sandbox.wipe import wipe_database
+from schedules.models import Plan
 
 START = datetime(2027, 1, 4, 12, tzinfo=UTC)
 PROVIDER_FAULTS = ("error_rate", "lost_request_rate", "lost_reply_rate", "rate_limited_rate")
-# Long enough for the last plan's check-in, its retries and its deadline, and for every hold to lapse.
-CALM_GAPS = [timedelta(minutes=minutes) for minutes in (1, 5, 30, 120, 600)] + [timedelta(days=2)] * 14
+LONGEST_GAP = timedelta(days=3)
+LONGEST_CALM = timedelta(days=30)  # For the last plan's check-in, retries and deadline, and for every hold to lapse.
+BEAT = [job for job in JOBS.values() if job.name not in ("audit", "reconcile_providers")]  # The judge does those.
 MOST_ROUNDS_A_GAP = 30
 NO_LIMIT = 10**6  # Rate limits count wall time, which no seed can replay.
 
@@ -68,6 +70,7 @@ class Run:
         self.clients = Workload(seed, self._send)
         self._api_key = issue_key(Client.objects.create(pk=1, name="trial", scopes=Scope.values))
         self._control = requests.Session()
+        self._control.trust_env = False
 
     def alone(self, work: Callable[[], object]) -> None:
         self._start(work)
@@ -88,13 +91,20 @@ class Run:
         self.hazards.rate = 0
         self._simulator("faults")
         self._thaw()
-        for gap in CALM_GAPS:
-            self.scheduler.now += gap
+        gap, end = timedelta(minutes=1), self.scheduler.now + LONGEST_CALM
+        while self.scheduler.now < end and (gap < LONGEST_GAP or self._is_pending()):
+            # A plan whose deadline we sleep through gets a new one.
+            deadlines = Plan.objects.filter(deadline_at__gt=self.scheduler.now).values_list("deadline_at", flat=True)
+            self.scheduler.now = min([self.scheduler.now + gap, *deadlines])
+            gap = min(gap * 8, LONGEST_GAP)
             for ask in list(self.clients.unanswered.values()):
                 self._start(self.clients.resend, ask)
             if not any(not self._round(share=1) for _ in range(MOST_ROUNDS_A_GAP)):
                 self.hazards.findings.append("The jobs never run out of work")
                 return
+
+    def _is_pending(self) -> bool:
+        return bool(self._simulator("tick")["next_due_at"] or judge.unfinished())
 
     def _change_weather(self) -> None:
         self.hazards.rate = self.dice.choice([0.005, 0.02, 0.06])
@@ -129,7 +139,7 @@ class Run:
                     self._start(self._deliver, message)
             elif isinstance(message, Hook):
                 self.hazards.in_transit.append(message)  # A provider sends it again. The broker does not.
-        jobs = [job for job in JOBS.values() if self.dice.random() < (share if job.next_due else 0.01 * (not calm))]
+        jobs = [job for job in BEAT if self.dice.random() < (share if job.next_due else 0.05 * (not calm))]
         due = [job for job in jobs if not job.next_due or ((at := job.next_due()) and at <= now)]
         for job in due:
             for _ in range(1 + self.hazards.strikes("second beat", 5)):
@@ -167,5 +177,5 @@ class Run:
         self.scheduler.wait(served.done)
         return None if isinstance(served.exception(), Crash) else served.result()
 
-    def _simulator(self, path: str, **body: Any) -> None:
-        self._control.post(f"{settings.SIMULATOR_URL}/_sim/{path}", json=body, timeout=60).raise_for_status()
+    def _simulator(self, path: str, **body: Any) -> Json:
+        return self._control.post(f"{settings.SIMULATOR_URL}/_sim/{path}", json=body, timeout=60).json()

@@ -242,7 +242,9 @@ class Workload:
     def _act_at_provider(self) -> None:
         """What cardholders, banks and the provider's dashboard do behind our back."""
         if self._disputes and self.dice.random() < 0.3:
-            self._simulate("verdict", f"disputes/{self.dice.choice(self._disputes)}", result=self._either("won", "lost"))
+            self._simulate(
+                "verdict", f"disputes/{self.dice.choice(self._disputes)}", result=self._either("won", "lost")
+            )
             return
         made = self._recent(kind := self.dice.choice(["payment", "purchase", "plan"]))
         if not made:

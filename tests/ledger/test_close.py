@@ -14,7 +14,8 @@ from ledger.chart import Account, Code
 from ledger.models import Entry, Period
 from ledger.selectors import totals
 from ledger.services import Move, Posting, post_all, roll_up
-from tests.world import at_once, triggers_off
+from sandbox.wipe import triggers_off
+from tests.world import at_once
 
 JANUARY = date(2027, 1, 1)
 LAST_SECOND = datetime(2027, 1, 31, 23, 59, 59, tzinfo=UTC)

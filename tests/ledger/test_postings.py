@@ -9,7 +9,7 @@ from ledger.chart import Account, Code
 from ledger.models import Entry
 from ledger.selectors import balances, totals
 from ledger.services import Move, post, roll_up
-from tests.world import triggers_off
+from sandbox.wipe import triggers_off
 
 CAUSE = uuid.uuid4()
 BANK, AVAILABLE = Account(1, Code.BANK), Account(1, Code.AVAILABLE, "m")

@@ -14,9 +14,10 @@ import requests
 from django.conf import settings
 
 from core.invariants import run_checks
+from sandbox.trials.judge import INTO_CLEARING
 from tests.factories import PackFactory
 from tests.wallets.player import Player
-from tests.world import INTO_CLEARING, at_once
+from tests.world import at_once
 
 SEEDS, ROUNDS = int(os.environ.get("WALLET_SEEDS", 1)), int(os.environ.get("WALLET_ROUNDS", 10))
 CREDITS, BONUS, PRICE = 200, 30, 1000

@@ -12,8 +12,9 @@ from payments.providers.base import Call
 from payments.reconciliation import bank, imports, outstanding
 from payments.reconciliation.models import BankPayout, Break, Match, Report, Row
 from payments.routing import adapter
+from sandbox.wipe import triggers_off
 from tests.payments.reconciliation.conftest import foreign, in_dollars, one_more
-from tests.world import at_once, triggers_off
+from tests.world import at_once
 
 
 def trade(world):
