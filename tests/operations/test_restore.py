@@ -15,7 +15,7 @@ from django_celery_beat.models import IntervalSchedule, PeriodicTask
 from core.invariants import run_checks
 from payments.models import Operation, ProviderPause
 from payments.reconciliation.models import Break
-from tests.world import triggers_off
+from sandbox.wipe import triggers_off
 
 TABLES = {model._meta.db_table for model in apps.get_models(include_auto_created=True) if model._meta.managed}
 THIRDS = [
