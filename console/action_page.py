@@ -59,7 +59,7 @@ def serve(request: Any, kind: type[Action], model: type[Model], target: Model | 
             if effect and reason and not differs:
                 line, effect = actions.carry_out(action, effect)
 
-    context = {"title": kind.label, "about": about, "back": back, "effect": effect}
+    context: dict[str, Any] = {"title": kind.label, "about": about, "back": back, "effect": effect}
     if line and effect and effect.secret:
         picture = effect.scannable and segno.make(effect.scannable).svg_data_uri(scale=4, light="white")
         return render(request, "console/secret.html", **context, picture=picture)

@@ -13,7 +13,7 @@ from core.models import Event, Request, Subledger
 from core.records import Record, folded
 from payments.models import Dispute, Merchant, Operation, Payment
 from schedules.models import Change, Charge, Plan
-from wallets.models import CardRefund, Lot, Pack, Wallet
+from wallets.models import CardRefund, Lot, Pack, Purchase, Wallet
 
 OWNERS = ("booking", "player", "merchant", "payment")
 LONGEST = 1000
@@ -45,6 +45,7 @@ def _by_name(text: str) -> Iterator[Model]:
         *_matching(Merchant.objects.all(), "name", text),
         *_matching(Payment.objects.filter(product="card"), "reference", text),
         *_matching(Payment.objects.all(), "charge_reference", text),
+        *_matching(Purchase.objects.exclude(reference=""), "reference", text),
         *_matching(Operation.objects.all(), "provider_reference", text),
         *_matching(Dispute.objects.all(), "provider_reference", text),
         *Pack.objects.filter(pk__in=[text, text.lower()]),

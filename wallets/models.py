@@ -124,6 +124,7 @@ class Purchase(Record):
         indexes = [
             models.Index(name="purchase_history", fields=["subledger", "created_at"]),
             models.Index(name="purchase_time", fields=["created_at"]),
+            models.Index(folded("reference"), name="purchase_search", condition=~Q(reference="")),
         ]
 
     @property

@@ -97,11 +97,11 @@ class StaffActionAdmin(RecordAdmin):
 
     def show_about(self, row: StaffAction) -> Link | None:
         model = row.target_class
-        return model and link(model, row.target_id, words(str(model._meta.verbose_name)))
+        return link(model, row.target_id, words(str(model._meta.verbose_name))) if model else None
 
     def show_decided_by(self, row: StaffAction) -> str | None:
         decision = decision_on(row)
-        return decision and str(decision.user)
+        return str(decision.user) if decision else None
 
     def record_buttons(self, request: HttpRequest, row: Any) -> list[Button]:
         buttons = super().record_buttons(request, row)

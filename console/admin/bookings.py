@@ -111,7 +111,7 @@ class PlanAdmin(RecordAdmin):
     ]
 
     def show_deadline_at(self, row: Plan) -> str | None:
-        return row.deadline_at and moment(row.deadline_at, row.zone)
+        return moment(row.deadline_at, row.zone) if row.deadline_at else None
 
     def show_policy(self, row: Plan) -> str:
         steps = [f"{percent}% back until {days} days before check-in." for days, percent in row.policy]

@@ -6,13 +6,12 @@ from django import forms
 from django.contrib import admin
 from django.db.models import Q
 from django.http import HttpRequest
-from django.urls import reverse
 
-from console import timeline
+from console import search, timeline
 from console.actions import Action, Effect
 from console.admin.base import RecordAdmin
 from console.admin.common import saving
-from console.display import Badge, Link, Story, Table
+from console.display import Badge, Link, Story, Table, link, words
 from console.roles import Role
 from core import clock
 from core.clients import issue_key
@@ -89,7 +88,8 @@ class RequestAdmin(RecordAdmin):
         return Badge("declined" if row.refusal else "done")
 
     def show_record(self, row: Request) -> Link | None:
-        return None if row.refusal else Link("What it made", f"{reverse('admin:find')}?q={row.pk}")
+        made = search.find(str(row.pk))[0]
+        return None if made == row else link(type(made), made.pk, words(str(made._meta.verbose_name)))
 
     def story(self, request: HttpRequest, row: Request) -> Story:
         said = row.refusal and f"Refused, and nothing moved. {row.reply or Refusal[row.refusal.upper()].title}"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from django import forms
-from django.db.models import Model
+from django.db.models import ForeignKey, JSONField, Model
 from django.forms.models import modelform_factory
 
 from console.actions import Action, Effect
@@ -66,10 +66,8 @@ def saving(
     label: str, model: type[Model], fields: Sequence[str], roles: Roles, *, approval: bool = False, **form: Any
 ) -> type[Save]:
     """`form` is passed to `modelform_factory`. A merchant is typed in, since there may be too many to list."""
-    widgets = {"merchant": forms.TextInput, "name": forms.TextInput}
-    widgets |= {
-        name: forms.TextInput for name in fields if model._meta.get_field(name).get_internal_type() == "JSONField"
-    }
+    one_line = [name for name in fields if isinstance(model._meta.get_field(name), JSONField | ForeignKey)]
+    widgets: dict[str, Any] = dict.fromkeys(one_line, forms.TextInput)
     model_form = modelform_factory(model, fields=fields, widgets=widgets, **form)
     options = {"label": label, "roles": roles, "model_form": model_form, "always_needs_approval": approval}
     return type("Save", (Save,), options)

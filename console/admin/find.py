@@ -18,7 +18,7 @@ def find(request: HttpRequest) -> HttpResponse:
     tables = []
     for model in dict.fromkeys(map(type, hits)):
         listed = admin_of(model)
-        rows = model._default_manager.filter(
+        rows = listed.model._default_manager.filter(
             listed.visible_to(request), pk__in=[hit.pk for hit in hits if type(hit) is model]
         )
         tables.append(listed.table(list(listed.with_related(rows).order_by(listed.order)), listed.title))

@@ -1,6 +1,6 @@
 """Calls to providers, and the webhooks that come back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 from urllib.parse import urlencode
 
@@ -40,7 +40,7 @@ def _named(operation: Operation) -> str:
     return f"{kind} of {display(operation.amount, operation.currency)}"
 
 
-def refunds_table(refunds: Sequence[Operation]) -> Table:
+def refunds_table(refunds: Iterable[Operation]) -> Table:
     return admin_of(Operation).table(
         refunds, "Refunds", ["amount", "status", "where", "provider_reference", "created_at"]
     )

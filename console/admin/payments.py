@@ -30,6 +30,10 @@ class OwnPaymentAction(Action):
     target: Payment
     roles = AGENTS
 
+    def version(self) -> str:
+        """Settlement raises a payment's version too, and must not void a request that is waiting for approval."""
+        return f"{self.target.captured} {self.target.all_refunds} {self.target.disputed}"
+
     def require_unmanaged(self) -> None:
         if self.target.product != Payment.Product.CARD:
             raise Refused(Refusal.MANAGED_PAYMENT)
@@ -152,7 +156,7 @@ class PaymentAdmin(RecordAdmin):
         """The API call that started it, which for a plan's payment is the one that made the plan."""
         charge = Charge.find(row.owner) if row.product == Payment.Product.PLAN else None
         request = Request.find(charge.plan_id if charge else row.owner or row.id)
-        return request and link(Request, request.pk, request.key)
+        return link(Request, request.pk, request.key) if request else None
 
     def show_entries(self, row: Payment) -> Link:
         return Link("In the ledger", f"{url_of(Entry)}?subledger={row.subledger}&cause={row.pk}", Entry)
@@ -161,8 +165,8 @@ class PaymentAdmin(RecordAdmin):
         """Settled funds are pooled, so the nearest to a payment's own payout is the first one afterwards."""
         settled = Step.within(row.subledger).filter(subject=row.id, type="payment.settled").order_by("id").first()
         payouts = Operation.objects.filter(merchant=row.merchant_id, kind=Kind.PAYOUT.value, currency=row.currency)
-        payout = settled and payouts.filter(created_at__gte=settled.created_at).order_by("created_at").first()
-        return payout and link(Operation, payout.pk, Amount(payout.amount, payout.currency))
+        payout = payouts.filter(created_at__gte=settled.created_at).order_by("created_at").first() if settled else None
+        return link(Operation, payout.pk, Amount(payout.amount, payout.currency)) if payout else None
 
     def story(self, request: HttpRequest, row: Payment) -> Story:
         operations = list(Operation.within(row.subledger).filter(payment=row).order_by("position"))

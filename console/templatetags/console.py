@@ -13,7 +13,7 @@ register = template.Library()
 @register.simple_tag(takes_context=True)
 def show(context: template.RequestContext, value: object) -> str:
     """Times show in the page's `zone`, if it has one."""
-    return mark_safe(html(value, context.request.user, context.get("zone", UTC)))
+    return mark_safe(html(value, context.request.user, context.get("zone") or UTC))
 
 
 @register.filter

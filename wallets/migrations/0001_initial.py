@@ -171,6 +171,15 @@ class Migration(migrations.Migration):
                 "indexes": [
                     models.Index(fields=["subledger", "created_at"], name="purchase_history"),
                     models.Index(fields=["created_at"], name="purchase_time"),
+                    models.Index(
+                        models.Func(
+                            django.db.models.functions.text.Lower("reference"),
+                            function="hashtext",
+                            output_field=models.IntegerField(),
+                        ),
+                        condition=models.Q(("reference", ""), _negated=True),
+                        name="purchase_search",
+                    ),
                 ],
             },
         ),

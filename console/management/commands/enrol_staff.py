@@ -32,5 +32,5 @@ class Command(BaseCommand):
         user.groups.add(*Group.objects.filter(name__in=roles))
         added = ", ".join(["superuser"] * superuser + roles) or "no role"
         actions.log(None, "Enrol staff", user, f"Gives {user} a new password and authenticator, and adds {added}.")
-        segno.make(authenticator).terminal(self.stdout._out, compact=True)  # type: ignore[attr-defined]
+        segno.make(authenticator).terminal(self.stdout._out, compact=True)
         self.stdout.write(f"Password: {password}\nAuthenticator: {authenticator}")
