@@ -22,7 +22,7 @@ class SandboxClient:
         )
 
     def simulate(self, path: str, **body: Any) -> Any:
-        return self._read(requests.post(f"{settings.SIMULATOR_URL}/_sim/{path}", json=body, timeout=60))
+        return self._read(requests.post(f"{settings.SIMULATOR_URL}/_sim/{path}", json=body, timeout=600))
 
     @staticmethod
     def _read(response: requests.Response) -> Any:

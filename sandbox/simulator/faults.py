@@ -19,6 +19,7 @@ class Faults(Struct, frozen=True, kw_only=True):
     webhook_drop_rate: Rate = 0
     webhook_duplicate_rate: Rate = 0
     webhook_reorder_rate: Rate = 0
+    hold_webhooks: bool = False
     provider: Literal["stripe", "adyen"] | None = None
     seed: int | None = None
 
@@ -34,6 +35,7 @@ class Chaos:
 
     def set(self, faults: Faults) -> None:
         self._faults = faults
+        self.holds_webhooks = faults.hold_webhooks
         self.dice = random.Random(faults.seed)
 
     def at(self, provider: str) -> Faults:
