@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 import time
+from collections.abc import Sequence
 from functools import lru_cache
 
 from django.db import transaction
@@ -10,6 +11,7 @@ from django.db.models.signals import post_save
 from django.dispatch import receiver
 
 from core import clock
+from core.merging import Merged
 from core.models import ApiKey, Client
 from core.refusals import Refusal, Refused
 from core.unit import fetch
@@ -33,10 +35,15 @@ def client_with_key(key: str) -> Client | None:
 
 @lru_cache(maxsize=256)
 def _client_with_hash(key_hash: str, tenth: int) -> Client | None:
-    for key in fetch(ApiKey, hash=key_hash):
-        if not key.revoked_at or key.revoked_at > clock.now():
-            return fetch(Client, id=key.client_id)[0]
-    return None
+    return _look_up(key_hash)
+
+
+@Merged
+def _look_up(hashes: Sequence[str]) -> list[Client | None]:
+    keys = [key for key in fetch(ApiKey, hash=list(hashes)) if not key.revoked_at or key.revoked_at > clock.now()]
+    clients = {client.pk: client for client in fetch(Client, id=[key.client_id for key in keys])}
+    owners = {key.hash: clients[key.client_id] for key in keys}
+    return [owners.get(key_hash) for key_hash in hashes]
 
 
 @receiver(post_save, sender=ApiKey)

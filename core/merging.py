@@ -1,9 +1,8 @@
 """Merges calls from many threads into calls on lists, so that they share statements and commits."""
 
-from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from threading import Lock
 from typing import Generic, TypeVar
 
 from django.db import InterfaceError, OperationalError, connection
@@ -21,23 +20,24 @@ class Merged(Generic[Item, Result]):
     def __init__(self, handle_all: Callable[[Sequence[Item]], Sequence[Result]]) -> None:
         """`handle_all` must change nothing if it raises, as each item is then tried alone."""
         self._handle_all = handle_all
-        self._waiting: deque[tuple[Item, Future[Result]]] = deque()
+        self._waiting: list[tuple[Item, Future[Result]]] = []
+        self._lock = Lock()
         self._lanes = ThreadPoolExecutor(LANES, handle_all.__name__)
 
     def __call__(self, item: Item) -> Result:
         connection.close()  # Or waiting callers could hold every connection that the lanes need.
         answer: Future[Result] = Future()
-        self._waiting.append((item, answer))
-        self._lanes.submit(self._serve)
+        with self._lock:
+            self._waiting.append((item, answer))
+            starts_a_list = len(self._waiting) % LONGEST_LIST == 1
+        if starts_a_list:
+            self._lanes.submit(self._serve)
         return answer.result()
 
     def _serve(self) -> None:
-        calls: list[tuple[Item, Future[Result]]] = []
-        with suppress(IndexError):
-            while len(calls) < LONGEST_LIST:
-                calls.append(self._waiting.popleft())
-        if calls:
-            self._answer(calls)
+        with self._lock:
+            calls, self._waiting = self._waiting[:LONGEST_LIST], self._waiting[LONGEST_LIST:]
+        self._answer(calls)
 
     def _answer(self, calls: list[tuple[Item, Future[Result]]]) -> None:
         try:

@@ -8,7 +8,7 @@ from uuid import UUID
 
 import msgspec
 from django.conf import settings
-from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.urls import URLPattern, path
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.negotiation import BaseContentNegotiation
@@ -34,7 +34,7 @@ View = TypeVar("View", bound=Callable[..., Any])
 class Call:
     """One authenticated request, as a view function sees it."""
 
-    http: Request
+    http: HttpRequest
     client: Client
     view_name: str
     arguments: dict[str, Any]
@@ -42,13 +42,13 @@ class Call:
 
     @property
     def has_key(self) -> bool:
-        return bool(self.http.headers.get("Idempotency-Key"))
+        return bool(self.http.META.get("HTTP_IDEMPOTENCY_KEY"))
 
     @property
     def key_text(self) -> str:
         if not self.has_key:
             raise Refused(Refusal.IDEMPOTENCY_KEY_MISSING)
-        return fields.convert(self.http.headers["Idempotency-Key"], fields.KeyText, "Idempotency-Key")
+        return fields.convert(self.http.META["HTTP_IDEMPOTENCY_KEY"], fields.KeyText, "Idempotency-Key")
 
     def once(
         self,
@@ -76,7 +76,7 @@ class Call:
 
 class BearerKey(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[Client, None]:
-        scheme, _, key = request.headers.get("Authorization", "").partition(" ")
+        scheme, _, key = request._request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
         client = client_with_key(key.strip()) if scheme.lower() == "bearer" else None
         if not client:
             raise Refused(Refusal.UNAUTHENTICATED)
@@ -113,7 +113,8 @@ class Routes:
             def handle(_: Resource, request: Request, **parameters: str) -> HttpResponseBase:
                 client = cast(Client, request.user)
                 self._admit(client)
-                call = Call(request, client, view.__name__, _read_arguments(request, parameters, types))
+                http = request._request  # REST framework's wrapper is slow to pass attributes through.
+                call = Call(http, client, view.__name__, _read_arguments(http, parameters, types))
                 if keyed and not call.has_key:
                     raise Refused(Refusal.IDEMPOTENCY_KEY_MISSING)
                 try:
@@ -150,10 +151,10 @@ class Routes:
         ]
 
 
-def _read_arguments(request: Request, parameters: dict[str, str], types: dict[str, Any]) -> dict[str, Any]:
+def _read_arguments(request: HttpRequest, parameters: dict[str, str], types: dict[str, Any]) -> dict[str, Any]:
     arguments = {name: fields.convert(value, types[name], name) for name, value in parameters.items()}
     if "query" in types:
-        arguments["query"] = fields.convert(request.query_params.dict(), types["query"], "query")
+        arguments["query"] = fields.convert(request.GET.dict(), types["query"], "query")
     if "body" in types:
         if not request.body and request.META.get("CONTENT_LENGTH", "").strip("0"):
             raise Invalid("body", "It was cut short")  # And must not pass for one that leaves out every field.

@@ -15,25 +15,19 @@ CREATE TYPE ledger_leg AS (
 );
 
 CREATE FUNCTION ledger_post(legs ledger_leg[], now timestamptz) RETURNS void
-LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
-DECLARE
-    change record;
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
+SET enable_hashjoin = off SET enable_mergejoin = off AS $$
 BEGIN
     -- A closed month takes no more entries. This read also holds the table lock that a close waits for.
     now := greatest(now, (SELECT max(ends_at) FROM ledger_period));
 
     -- The table's check refuses a debit that the balance does not cover, and with it the whole call.
-    FOR change IN
-        SELECT subledger, account, currency, sum(amount) AS amount
-        FROM unnest(legs) WHERE guarded GROUP BY 1, 2, 3
-    LOOP
-        UPDATE ledger_balance SET balance = balance + change.amount
-        WHERE subledger = change.subledger AND account = change.account AND currency = change.currency;
-        IF NOT FOUND THEN
-            INSERT INTO ledger_balance (subledger, account, currency, balance)
-            VALUES (change.subledger, change.account, change.currency, change.amount);
-        END IF;
-    END LOOP;
+    MERGE INTO ledger_balance AS stored USING (
+        SELECT subledger, account, currency, sum(amount) AS amount FROM unnest(legs) WHERE guarded GROUP BY 1, 2, 3
+    ) AS change ON (stored.subledger, stored.account, stored.currency) = (change.subledger, change.account, change.currency)
+    WHEN MATCHED THEN UPDATE SET balance = balance + change.amount
+    WHEN NOT MATCHED THEN INSERT (subledger, account, currency, balance)
+        VALUES (change.subledger, change.account, change.currency, change.amount);
 
     INSERT INTO ledger_entry (posting, subledger, cause, kind, account, party, currency, amount, posted_at)
     SELECT posting, subledger, cause, kind, account, party, currency, amount, now FROM unnest(legs);

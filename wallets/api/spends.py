@@ -77,7 +77,7 @@ def _spend_within_limits(requests: Sequence[Asked]) -> list[list[Answer]]:
     ]
 
 
-_spend_with_others = Merged(_spend_within_limits)
+_spend_with_others = Merged(_spend_within_limits)  # Concurrent requests share one statement and one commit.
 
 
 @route("POST", "wallets/<player>/spends", 201, keyed=True)
