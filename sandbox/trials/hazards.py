@@ -17,10 +17,11 @@ from unittest.mock import patch
 from celery import Task
 from django.db import OperationalError, connections
 
-from core import clients
+from core import clients, ids
 from payments import runner
 from payments.providers.base import Outcome
 from sandbox.clock import MovableClock
+from sandbox.simulator import books
 from sandbox.simulator.outbox import Outbox
 from sandbox.simulator.records import Webhook
 from sandbox.trials.fibers import Crash, Scheduler, current
@@ -62,6 +63,7 @@ class Hazards(logging.Handler):
         database, dice = self._database, self.scheduler.dice
         random.seed(dice.random())  # The runner's jitter.
         identifiers = random.Random(dice.random())
+        secrets = SimpleNamespace(token_hex=lambda size=32: identifiers.randbytes(size).hex())
         with ExitStack() as stack:
             for owner, name, wrapper in [
                 (ThreadPoolExecutor, "submit", self._submit),
@@ -77,10 +79,11 @@ class Hazards(logging.Handler):
                 (Task, "apply_async", lambda task, arguments, *_, **__: self._queue(Job(task, arguments))),
                 (Outbox, "_post", lambda outbox, webhook: self._post(outbox, webhook)),
                 (clients, "time", SimpleNamespace(monotonic=lambda: self.scheduler.now.timestamp() // 60)),
+                (ids, "secrets", secrets),
+                (books, "secrets", secrets),
                 (logging.root, "handlers", [self]),
             ]:
                 stack.enter_context(patch.object(owner, name, stand_in))
-            stack.enter_context(patch("secrets.token_hex", lambda size=32: identifiers.randbytes(size).hex()))
             stack.enter_context(database.execute_wrapper(self._execute))
             yield
 
@@ -97,9 +100,9 @@ class Hazards(logging.Handler):
             else:
                 self.scheduler.wait()
 
-    def _may_crash(self, point: str) -> None:
+    def _may_crash(self, point: str, times_as_likely: float = 1) -> None:
         """A fiber that has crashed still runs its `finally` blocks, so it crashes again wherever they would act."""
-        if (fiber := current()) and (fiber.crashed or self.strikes(f"crash {point}")):
+        if (fiber := current()) and (fiber.crashed or self.strikes(f"crash {point}", times_as_likely)):
             fiber.crashed = True
             raise Crash
 
@@ -141,9 +144,9 @@ class Hazards(logging.Handler):
         self._calls_in_flight.append((operation_id, lease_until))
         try:
             self._pause()
-            self._may_crash("before a provider call")
+            self._may_crash("before a provider call", 3)
             outcome = ask(claim)
-            self._may_crash("after a provider call")
+            self._may_crash("after a provider call", 3)
             self._pause()
             return outcome
         finally:
