@@ -99,7 +99,7 @@ def catch_up(pause: ProviderPause, *, is_complete: bool) -> Progress:
 
 def _mark_sent(provider: str, row: Row) -> int:
     queued = Operation.objects.filter(provider=provider, status=Operation.Status.QUEUED)
-    # Stripe's rows do not name the operation of a capture or a payout, so any that looks alike may be the one.
+    # Stripe's rows do not name the operation of a capture, so any that looks alike may be the one.
     could_be = Q(payment=row.cause, kind=row.kind, amount=abs(row.amount), currency=row.currency)
     if key := parse_id(row.our_key):
         queued = queued.filter(subledger=subledger_of(key))

@@ -13,6 +13,7 @@ from console.models import StaffAction
 from core import clock
 from core.models import Delivery, Event
 from payments.models import Dispute, Operation, Payment, ProviderEvent
+from payments.reconciliation.models import BankPayout, Break
 from schedules.models import WAITING, Charge, Plan
 from wallets import spends
 
@@ -66,6 +67,13 @@ def _stuck_charges(now: datetime) -> QuerySet[Charge]:
     return Charge.objects.filter(status=Charge.Status.IN_PROGRESS, subledger__in=unanswered.values("subledger"))
 
 
+EXPIRED_HOLDS = Watch(
+    "Holds that expired uncaptured",
+    lambda now: Payment.objects.filter(status="expired", authorized__gt=0, created_at__gt=now - timedelta(days=45)),
+    "created_at",
+    "No money moved, so no report has them. These are the holds of the last 45 days.",
+    alarming=False,
+)
 WATCHES = [
     Watch(
         "Overdue charges", _overdue_charges, "due_at", "Check that beat and a worker run, and no provider is paused."
@@ -115,6 +123,20 @@ WATCHES = [
         "created_at",
         "The inventory service has not reported on them. Resend the delivery, or refund the spend.",
     ),
+    Watch(
+        "Open breaks",
+        lambda _: Break.objects.filter(status=Break.Status.OPEN),
+        "created_at",
+        "The ledger and a provider disagree. Find out why, and adjust, write off or dismiss each.",
+    ),
+    Watch(
+        "Bank payouts in transit",
+        lambda _: BankPayout.objects.filter(confirmed_at=None),
+        "created_at",
+        "Confirm each once the bank statement shows it.",
+        alarming=False,
+    ),
+    EXPIRED_HOLDS,
     Watch(
         "Waiting approvals",
         lambda _: StaffAction.waiting(),

@@ -16,6 +16,8 @@ TOPICS = [
     "clients",
     "staff",
     "approvals",
+    "breaks",
+    "reconciliation",
     "finance_reports",
     "finance_close",
     "finance_adjustments",

@@ -10,7 +10,7 @@ from console.actions import Action, Effect, MoneyField
 from console.admin.base import RecordAdmin, admin_of
 from console.admin.common import AddNote
 from console.admin.operations import CheckWithProvider, refunds_table
-from console.display import Badge, Link, Story, Table, link, moment, url_of, words
+from console.display import Badge, Link, Story, Table, link, may_view, moment, url_of, words
 from console.paging import Tab
 from console.roles import AGENTS
 from core.exports import Amount
@@ -21,6 +21,8 @@ from ledger.models import Entry
 from payments import services
 from payments.models import Dispute, Operation, Payment, Step
 from payments.providers.base import Kind
+from payments.reconciliation.models import Row
+from payments.reconciliation.outstanding import rows_of
 from schedules.models import Charge
 
 NEARBY = timedelta(days=30)
@@ -182,6 +184,8 @@ class PaymentAdmin(RecordAdmin):
             ),
             _same_card(row),
         ]
+        if may_view(request.user, Row):
+            tables.append(admin_of(Row).table(list(rows_of(row.provider, row.id)), "In settlement reports"))
         return Story(
             Amount(row.amount, row.currency),
             self.show_status(row),

@@ -498,6 +498,12 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="payment",
             index=models.Index(
+                condition=models.Q(("status", "expired")), fields=["created_at"], name="payment_expired"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="payment",
+            index=models.Index(
                 condition=models.Q(("failure_code", ""), _negated=True), fields=["created_at"], name="payment_failed"
             ),
         ),

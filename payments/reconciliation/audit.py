@@ -1,26 +1,23 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from django.db.models import Q, Sum
+from django.db.models import Sum
 
 from core.invariants import invariant, offenders
 from ledger.chart import Code
 from ledger.models import Entry
 from payments.models.merchants import ProviderName
 from payments.reconciliation import postings
-from payments.reconciliation.models import subledger_for
 from payments.reconciliation.outstanding import open_items
 
 OUR_KINDS = [postings.SETTLED, postings.RESOLVED, postings.ARRIVED]
 
 
-@invariant("The clearing account's open items add up to its balance, manual adjustments aside")
+@invariant("The clearing account's open items add up to its balance")
 def open_items_explain_clearing() -> Iterator[str]:
     for provider in ProviderName.values:
         clearing = Entry.objects.filter(account=Code.CLEARING, party=provider)
-        own = subledger_for(provider).id
-        booked = clearing.exclude(Q(subledger=own) & ~Q(kind__in=OUR_KINDS))
-        unexplained = Counter(dict(booked.values_list("currency").annotate(Sum("amount"))))
+        unexplained = Counter(dict(clearing.values_list("currency").annotate(Sum("amount"))))
         unexplained.subtract(dict(open_items(provider).values_list("currency").annotate(Sum("amount"))))
         yield from (f"{provider} {currency}, difference {amount}" for currency, amount in unexplained.items() if amount)
 

@@ -22,6 +22,7 @@ from payments.reconciliation import bank, postings
 from payments.reconciliation.models import Break, Row, subledger_for
 
 QUERIES = Path(__file__).with_name("queries")
+MANY_ROWS = 2000
 SENT = (Operation.Status.UNKNOWN, Operation.Status.PENDING)
 MAY_STILL_MATCH = (Break.Kind.THEIRS_ONLY, Break.Kind.OTHER_AMOUNT, Break.Kind.OTHER_CURRENCY, Break.Kind.DUPLICATE)
 
@@ -74,7 +75,10 @@ def match(provider: str, report_id: UUID | None) -> None:
     query("recognize", provider, report=report_id)
     _fetch("ANALYZE seen")
     query("match", provider)
-    query("breaks", provider, report=report_id)
+    query("breaks", provider)
+    if _fetch("SELECT FROM judged OFFSET %s LIMIT 1", [MANY_ROWS]):
+        # A plan made for tables with none of this provider's rows would take quadratic time.
+        _fetch("ANALYZE reconciliation_row (subledger), reconciliation_match (subledger), reconciliation_break")
     _book(provider)
     payouts = _fetch("SELECT id FROM judged WHERE kind = %s AND problem = ''", [LineKind.BANK_PAYOUT.value])
     bank.send_off(provider, [row_id for (row_id,) in payouts])

@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
 from itertools import islice
+from uuid import UUID
 
 from django.conf import settings
 from django.db.models import Exists, OuterRef, QuerySet
 
 from core import clock
-from core.ids import random_id
+from core.ids import random_id, subledger_of
 from ledger.chart import Code
 from ledger.models import Entry
-from payments.reconciliation.models import Break, Feed, Match, Report, subledger_for
+from payments.reconciliation.models import Break, Feed, Match, Report, Row, subledger_for
 
 REPORT_DUE_AFTER = timedelta(hours=37)  # From the start of its day. Stripe's is ready after 36.
 
@@ -27,13 +28,21 @@ def overdue_before() -> datetime:
 
 def open_items(provider: str) -> QuerySet[Entry]:
     subledger = subledger_for(provider).id
-    # What is posted in the provider's own subledger settles or adjusts the items, and is none itself.
+    # What is posted in the provider's own subledger settles the items, and is none itself.
     entries = Entry.objects.filter(account=Code.CLEARING, party=provider).exclude(subledger=subledger)
     if checked_until := Feed.objects.filter(pk=provider).values_list("checked_until", flat=True).first():
         recent = entries.filter(posted_at__gte=checked_until).values("id")
         troubled = Break.within(subledger).filter(entry__isnull=False).values("entry")
         entries = entries.filter(id__in=recent.union(troubled, all=True))
     return entries.exclude(Exists(Match.within(subledger).filter(entry=OuterRef("id"))))
+
+
+def rows_of(provider: str, cause: UUID) -> QuerySet[Row]:
+    """The report rows that settled a payment's entries."""
+    subledger = subledger_for(provider).id
+    entries = Entry.within(subledger_of(cause)).filter(cause=cause, account=Code.CLEARING)
+    matches = Match.within(subledger).filter(entry__in=list(entries.values_list("id", flat=True)))
+    return Row.within(subledger).filter(id__in=matches.values("row")).order_by("day", "id")
 
 
 def flag_overdue(provider: str) -> int:

@@ -14,19 +14,20 @@ ACCOUNTS = {Break.Status.ADJUSTED: Code.ADJUSTMENTS, Break.Status.WRITTEN_OFF: C
 PAYOUT_ACCOUNTS = {Break.Kind.PAYOUT_DIFFERS: Code.PROVIDER_BALANCE, Break.Kind.ARRIVAL_DIFFERS: Code.IN_TRANSIT}
 
 
-def resolve(break_id: UUID, ending: Break.Status, *, reason: str, by: str) -> None:
+def resolve(break_id: UUID, ending: Break.Status, *, reason: str, by: str) -> postings.Legs:
     """An adjustment or a write-off takes the provider's word, and books the difference. A dismissal books nothing."""
     if not reason.strip():
         raise Invalid("reason", "Say why")
     with locked(Break, break_id) as found:
         if found.status != Break.Status.OPEN:
             raise Refused(Refusal.ALREADY_RESOLVED)
-        if ending != Break.Status.DISMISSED:
-            postings.book(postings.RESOLVED, found.id, found.provider, _settle(found, ACCOUNTS[ending]))
-        elif not can_dismiss(found):
-            raise Invalid("ending", "This money is in our books, so it must be adjusted or written off")
+        if ending not in ACCOUNTS and not can_dismiss(found):
+            raise Refused(Refusal.INVALID, "This money is in our books, so it must be adjusted or written off.")
+        legs = _settle(found, ACCOUNTS[ending]) if ending in ACCOUNTS else postings.Legs()
+        postings.book(postings.RESOLVED, found.id, found.provider, legs)
         found.close(ending, reason=reason, by=by)
         found.save()
+    return legs
 
 
 def can_dismiss(found: Break) -> bool:

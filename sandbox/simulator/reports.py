@@ -138,6 +138,8 @@ def _stripe_cells(wire: Wire, row: Row) -> Json:
         }
     if change and change.kind == "refund":
         cells |= {f"refund_metadata[{name}]": value for name, value in change.metadata.items()}
+    if payout := wire.books.payouts.get(movement.reference):
+        cells |= {f"transfer_metadata[{name}]": value for name, value in payout.metadata.items()}
     return cells
 
 

@@ -9,7 +9,7 @@ from core.money import to_major
 from payments.providers.base import Download
 from payments.providers.reports.downloads import NoSuchReport, download
 from payments.providers.reports.lines import BadReport, Layout, Line, LineKind
-from payments.providers.reports.spelling import Spelling, currency_of, quoted
+from payments.providers.reports.spelling import Spelling, currency_of, name_of, quoted
 
 _WORDS = {
     LineKind.CAPTURE: "Settled",
@@ -53,6 +53,9 @@ def _reader(spelling: Spelling) -> Callable[..., Line]:
                 adds_up &= one_sided and amount == net + fee
             else:
                 adds_up &= one_sided and converts(amount, currency, rate, net + fee, net_currency)
+        elif kind.startswith(("capture", "refund", "chargeback")):
+            adds_up = False
+        payment, reference, number = name_of(payment), name_of(reference), name_of(number)
         # No column names a row, so its key is made of those that a later report would not change.
         batch = f"{account} {number}"
         key = f"{payment} {reference} {word.lower()} {batch}"

@@ -21,6 +21,7 @@ MOST_LINES_ABOVE_HEADER = 50
 MOST_PROBLEMS_SHOWN = 10
 LONGEST_LINE = 2**17
 LONGEST_TEXT = 1000  # Of all the cells that are kept from a row.
+_DIGIT = re.compile("[0-9]")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _ROUNDED_REFERENCE = re.compile(r"[0-9][.,][0-9]+E\+[0-9]+")
 
@@ -63,7 +64,7 @@ class ReportFile:
         try:
             if len(cells) != len(self._header):
                 raise BadReport(f"it has {len(cells)} cells, and the header has {len(self._header)}")
-            line = read(*map(str.strip, pick([*cells, ""])))  # A column that is left out reads as the empty last.
+            line = read(*map(str.strip, pick([*cells, ""])))  # A column that is left out reads the last.
         except BadReport:
             first = next((cell.strip() for cell in cells if cell.strip()), None)
             if first is None or _names(cells) == self._header:
@@ -92,8 +93,9 @@ class ReportFile:
         for number, cells in self._rows():
             if number == before:
                 return
-            if len(cells) == len(self._header) and cells[positions[0]].strip().lower() != self._header[positions[0]]:
-                yield from filter(None, (cells[at].strip() for at in positions))
+            if len(cells) == len(self._header):
+                # A header that is repeated has no digit.
+                yield from filter(_DIGIT.search, (cells[at].strip() for at in positions))
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
         size = self.path.stat().st_size
@@ -141,11 +143,11 @@ def _short_lines(text: TextIO) -> Iterator[str]:
 
 
 def _names(cells: list[str]) -> list[str]:
-    return [cell.strip().lower() for cell in cells]
+    return [" ".join(cell.lower().replace("_", " ").split()) for cell in cells]
 
 
 def _position(header: list[str], column: str) -> int:
-    for name in column.lower().split("|"):
+    for name in _names(column.split("|")):
         if header.count(name) > 1:
             raise BadReport(f"The column {name} is in the header twice.")
         if name in header:

@@ -25,6 +25,8 @@ _NUMBERS = {
     )
     for mark, other in (".,", ",.")
 }
+_SCIENTIFIC = re.compile(r"-?[0-9]([.,][0-9]+)?[Ee][-+]?[0-9]{1,2}")
+_NUMBER_AS_NAME = re.compile(r"[0-9]{1,3}(?P<groups>([.,'\s][0-9]{3})+)|[0-9]+(?P<zeros>[.,]00?)")
 _TIME = re.compile(r"[ T,]+[0-9]{1,2}:[0-9]{2}.*")
 _YEAR_LAST = re.compile(r"([0-9]{1,2})([-/.]) ?([0-9]{1,2})\2 ?([0-9]{2}|[0-9]{4})")
 _SERIAL = re.compile(r"[3-7][0-9]{4}([.,][0-9]+)?")
@@ -40,6 +42,15 @@ def currency_of(cell: str) -> str:
     if (code := cell.upper()) not in EXPONENTS:
         raise BadReport(f"{quoted(cell)} is not an ISO 4217 currency code")
     return code
+
+
+def name_of(cell: str) -> str:
+    """A reference or a batch's number, which a spreadsheet may have taken for an amount."""
+    if cell.isalnum():
+        return cell
+    if number := _NUMBER_AS_NAME.fullmatch(cell):
+        return re.sub("[^0-9]", "", cell.removesuffix(number["zeros"] or ""))
+    return " ".join(cell.split())
 
 
 class Spelling:
@@ -127,6 +138,8 @@ class Spelling:
 
 def _numbers(cell: str) -> dict[str, Decimal]:
     """What the cell is worth with each decimal mark that it allows."""
+    if len(cell) <= 28 and _SCIENTIFIC.fullmatch(cell):
+        return dict.fromkeys(DECIMAL_MARKS.values(), Decimal(cell.replace(",", ".")))
     if len(cell) > 28 or not (signed := _SIGNED.fullmatch(cell)):  # Decimal is exact to 28 digits.
         return {}
     before, after_symbol, digits, after = signed.groups()

@@ -26,7 +26,7 @@ _WORDS = {
     LineKind.BANK_PAYOUT: "payout payout_reversal payout_cancel payout_failure",
 }
 KINDS = {word: kind.value for kind, words in _WORDS.items() for word in words.split()}
-PAYMENT_KEY, REFUND_KEY = f"payment_metadata[{OPERATION}]", f"refund_metadata[{OPERATION}]"
+_OUR_KEYS = [f"{made}_metadata[{OPERATION}]" for made in ("payment", "refund", "transfer")]
 
 
 def _reader(spelling: Spelling) -> Callable[..., Line]:
@@ -34,7 +34,7 @@ def _reader(spelling: Spelling) -> Callable[..., Line]:
 
     def read(*cells: str) -> Line:
         created, gross_cell, fee_cell, net_cell, paid = cells[:5]
-        key, word, settled_in, source, paid_in, batch, intent, payment_key, refund_key = cells[5:]
+        key, word, settled_in, source, paid_in, batch, intent, payment_key, refund_key, transfer_key = cells[5:]
         currency = net_currency = currency_of(settled_in)
         gross, fee, net = amount_of(gross_cell, currency), amount_of(fee_cell, currency), amount_of(net_cell, currency)
         if not key:
@@ -52,7 +52,7 @@ def _reader(spelling: Spelling) -> Callable[..., Line]:
             # Reports differ on a payout's sign, so its type gives the direction.
             if (gross > 0) == (word == "payout"):
                 amount, net = -gross, (-gross - fee if adds_up else -net)
-        our_key = payment_key if kind == "capture" else refund_key
+        our_key = payment_key if kind == "capture" else refund_key or transfer_key
         day = spelling.day(created)
         return Line(
             key, word, kind, day, batch, intent, source, our_key, amount, currency, fee, net, net_currency, adds_up
@@ -62,7 +62,7 @@ def _reader(spelling: Spelling) -> Callable[..., Line]:
 
 
 _SOURCE = "source_id|payout_id"
-_JOINS = (_SOURCE, "customer_facing_currency", "automatic_payout_id", "payment_intent_id", PAYMENT_KEY, REFUND_KEY)
+_JOINS = (_SOURCE, "customer_facing_currency", "automatic_payout_id", "payment_intent_id", *_OUR_KEYS)
 ITEMIZED = Layout(
     provider="stripe",
     title="Stripe's itemized report",
@@ -77,7 +77,7 @@ _DASHBOARD_JOINS = (
     "Customer Facing Currency",
     "Transfer",
     "payment_intent_id",
-    *[f"{OPERATION} (metadata)"] * 2,
+    *[f"{OPERATION} (metadata)"] * 3,
 )
 BALANCE_HISTORY = Layout(
     provider="stripe",

@@ -6,24 +6,24 @@ FROM judged j JOIN seen s USING (id)
 WHERE b.subledger = %(subledger)s AND b.status = 'open' AND b.row_id = j.id
   AND j.problem <> '' AND j.problem <> b.kind;
 
-INSERT INTO reconciliation_break (
-    id, subledger, created_at, provider, kind, row_id, entry, cause, amount, currency, day, status, reason, closed_by
-)
-SELECT (%(id_prefix)s || left(md5('row ' || id), 16))::uuid, %(subledger)s, %(now)s, %(provider)s, j.problem, id,
-    near_entry, j.cause, amount - near_amount, currency, day, 'open', '', ''
-FROM judged j JOIN seen USING (id) WHERE j.problem <> '' AND is_new;
+UPDATE reconciliation_break b SET status = 'cleared', closed_at = %(now)s, reason = 'The row now matches.'
+FROM reconciliation_row r
+WHERE b.subledger = %(subledger)s AND b.status = 'open' AND (r.subledger, r.id) = (b.subledger, b.row_id) AND r.booked;
 
--- A row matches at last, or a later report has put it right.
-UPDATE reconciliation_break b SET status = 'cleared', closed_at = %(now)s,
-    reason = CASE WHEN r.booked THEN 'The row now matches.' ELSE 'A later report corrected the row.' END
+UPDATE reconciliation_break b SET status = 'cleared', closed_at = %(now)s, reason = 'A later report corrected the row.'
 FROM reconciliation_row r
 WHERE b.subledger = %(subledger)s AND b.status = 'open' AND (r.subledger, r.id) = (b.subledger, b.row_id)
-  AND (r.booked OR r.copy = 1 AND r.report_id <> %(report)s AND r.key IN (
-      SELECT key FROM judged j JOIN seen USING (id) WHERE j.problem = '' AND is_new
-  ));
+  AND r.copy = 1 AND r.key IN (SELECT key FROM judged j JOIN seen USING (id) WHERE j.problem = '' AND is_new);
 
 UPDATE reconciliation_break b SET status = 'cleared', closed_at = %(now)s, reason = 'Its row has arrived.'
 WHERE b.subledger = %(subledger)s AND b.status = 'open' AND b.kind = 'ours_only' AND (
     EXISTS (SELECT FROM reconciliation_match m WHERE (m.subledger, m.entry) = (b.subledger, b.entry))
     OR b.entry IN (SELECT near_entry FROM judged WHERE near_entry IS NOT NULL)
 );
+
+INSERT INTO reconciliation_break (
+    id, subledger, created_at, provider, kind, row_id, entry, cause, amount, currency, day, status, reason, closed_by
+)
+SELECT (%(id_prefix)s || left(md5('row ' || id), 16))::uuid, %(subledger)s, %(now)s, %(provider)s, j.problem, id,
+    near_entry, j.cause, amount - near_amount, currency, day, 'open', '', ''
+FROM judged j JOIN seen USING (id) WHERE j.problem <> '' AND is_new;

@@ -3,10 +3,10 @@
 -- Rows and payments lie in different subledgers, so only references cross between them.
 CREATE TEMP TABLE ours ON COMMIT DROP AS
 WITH asked AS MATERIALIZED (
-    SELECT DISTINCT coalesce(nullif(payment_reference, ''), reference) AS name FROM seen
+    SELECT coalesce(nullif(payment_reference, ''), reference) AS name FROM seen
     WHERE NOT booked AND (payment_reference <> '' OR reference <> '')
 ), asked_by_source AS MATERIALIZED (
-    SELECT DISTINCT reference AS name FROM seen WHERE NOT booked AND payment_reference = '' AND reference <> ''
+    SELECT reference AS name FROM seen WHERE NOT booked AND payment_reference = '' AND reference <> ''
 ), named AS (
     SELECT provider_reference AS name, subledger, coalesce(payment_id, id) AS cause FROM payments_operation
     WHERE provider = %(provider)s AND provider_reference IN (SELECT name FROM asked)
@@ -111,7 +111,7 @@ INSERT INTO reconciliation_row (
 SELECT id, %(subledger)s, report_id, j.cause, amount, fee, net, line, copy, day, adds_up, j.problem = '',
     fee_entry IS NOT NULL, key, type, s.kind, batch, payment_reference, reference, our_key, currency, net_currency,
     j.problem
-FROM seen s JOIN judged j USING (id) WHERE is_new ORDER BY id;
+FROM seen s JOIN judged j USING (id) WHERE is_new;
 
 UPDATE reconciliation_row r SET
     cause = j.cause, problem = j.problem, booked = j.problem = '', fee_passed_on = fee_entry IS NOT NULL,

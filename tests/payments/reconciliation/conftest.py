@@ -9,6 +9,7 @@ from django.conf import settings
 from django.core.management import call_command
 
 from ledger.selectors import totals
+from payments.models import Merchant
 from payments.reconciliation.models import Break
 
 AMOUNT_COLUMNS = ("gross", "net", "customer_facing_amount", "Gross Credit (GC)", "Net Credit (NC)")
@@ -27,6 +28,10 @@ class Finance:
 
     def __init__(self, world, folder):
         self.world, self.path = world, folder / "report.csv"
+
+    def pay_out(self, amount):
+        Merchant.objects.update(payout_provider=self.world.provider)
+        assert self.world.post("payouts", {"merchant": "shop", "amount": amount, "currency": "EUR"}).http == 201
 
     def download(self):
         text = requests.get(f"{settings.SIMULATOR_URL}/_sim/reports/{self.world.provider}", timeout=60).text

@@ -40,7 +40,7 @@ def test_a_clean_month_has_no_breaks(world, provider, finance):
     trade(world)
     world.pay(1500, "tok_recaptured")
     world.advance(days=3)
-    assert world.post("payouts", {"merchant": "shop", "amount": 1000, "currency": "EUR"}).http == 201
+    finance.pay_out(1000)
     world.advance(days=31)
 
     assert finance.open_breaks() == []
@@ -187,6 +187,21 @@ def test_a_row_resolves_an_operation_whose_outcome_was_unknown(world, provider, 
     world.set_clock(world.now + timedelta(days=2))
     assert imports.fetch(provider) == 1
     assert world.payment(payment).pick("status", "captured") == ("captured", 5000)
+    assert (finance.open_breaks(), finance.books()["clearing"]) == ([], 0)
+
+
+def test_a_row_resolves_a_refund_and_a_payout_too(world, provider, finance):
+    payment = world.pay(5000)
+    world.advance(days=3)
+    world.sim("faults", lost_reply_rate=1)
+    world.on(payment, "refunds", 700)
+    finance.pay_out(1000)
+    world.work()
+    world.sim("faults")
+    assert Operation.objects.filter(status="unknown").count() == 2
+    world.set_clock(world.now + timedelta(days=2))
+    assert imports.fetch(provider) == 2
+    assert set(Operation.objects.values_list("status", flat=True)) == {"succeeded"}
     assert (finance.open_breaks(), finance.books()["clearing"]) == ([], 0)
 
 
