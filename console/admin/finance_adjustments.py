@@ -1,4 +1,4 @@
-"""Manual adjustments and write-offs. Each waits for a second person."""
+"""Manual adjustments and their reversals. Each waits for a second person."""
 
 from typing import Any
 
@@ -13,14 +13,11 @@ from console.display import Story, link
 from console.roles import BOOKKEEPERS, Role
 from core.exports import Amount
 from core.fields import check_currency
-from core.money import CREDITS, display
+from core.money import display
 from ledger import calendar
 from ledger.chart import Code
 from ledger.models import Adjustment
-from ledger.selectors import balances
 from payments import adjustments
-from wallets import services as wallets
-from wallets.models import Wallet
 
 ACCOUNTS = [("", "")] + [(code.value, f"{code}: {code.label}") for code in Code if code in adjustments.ADJUSTABLE]
 PARTY_HELP = "The merchant's ID or the provider's name, if the account has one."
@@ -77,20 +74,6 @@ class ReverseAdjustment(Adjusting):
 
     def run(self) -> Effect:
         return self.post(adjustments.opposite(self.target, self.reason or "To be given"))
-
-
-class WriteOffDebt(Action):
-    label = "Write off the debt"
-    roles = (Role.FINANCE,)
-    always_needs_approval = True
-
-    @classmethod
-    def offered(cls, target: Wallet) -> bool:
-        return balances(target.subledger, CREDITS)[Code.OWED] < 0
-
-    def run(self) -> Effect:
-        debt = wallets.write_off_debt(self.target, self.reason)
-        return Effect(f"Writes off the {display(debt, CREDITS)} that {self.target} owes.", Amount(debt, CREDITS))
 
 
 @admin.register(Adjustment)

@@ -14,10 +14,11 @@ from django.http.response import HttpResponseBase
 from django.urls import reverse
 
 from console import actions
-from console.display import Button, Code, Link, Table, url_of, words
+from console.display import Button, Code, Figure, Link, Table, url_of, words
 from console.pages import page, render
 from console.roles import BOOKKEEPERS
 from core import fields
+from core.exports import Amount
 from core.refusals import Refused
 from ledger import calendar, journal
 from ledger.models import Period
@@ -55,6 +56,8 @@ def _form(shown: Report, given: dict[str, str]) -> forms.Form:
 
 
 def _cell(row: Any, column: str, value: object) -> object:
+    if isinstance(value, Amount) and not value.minor and column not in ("balance", "closing"):
+        return Figure("—")
     if column in row.links:
         return Link(value, row.links[column])
     if column in SEARCHED:

@@ -2,10 +2,12 @@ from django import forms
 
 from console.action_page import refuse_card_numbers
 from console.actions import Action, Effect
-from console.roles import AGENTS
+from console.roles import AGENTS, Role
 from core.exports import Amount
 from core.money import CREDITS, MAX_AMOUNT, display
 from core.refusals import Refusal, Refused
+from ledger.chart import Code
+from ledger.selectors import balances
 from payments.models import Payment
 from wallets import purchases, services, spends
 from wallets.models import Purchase, Spend, Wallet
@@ -101,3 +103,17 @@ class ResendDelivery(WalletAction):
             raise Refused(Refusal.ALREADY_RESOLVED, f"The spend is {self.target.status}.")
         spends.announce(self.wallet.player, self.target, "spend.undelivered")
         return Effect(f"Tells the inventory service again to deliver {self.target.item}, under the same spend's ID.")
+
+
+class WriteOffDebt(Action):
+    label = "Write off the debt"
+    roles = (Role.FINANCE,)
+    always_needs_approval = True
+
+    @classmethod
+    def offered(cls, target: Wallet) -> bool:
+        return balances(target.subledger, CREDITS)[Code.OWED] < 0
+
+    def run(self) -> Effect:
+        debt = services.write_off_debt(self.target, self.reason)
+        return Effect(f"Writes off the {display(debt, CREDITS)} that {self.target} owes.", Amount(debt, CREDITS))

@@ -87,7 +87,7 @@ class WalletAdmin(CreditsAdmin):
     facts = ["id"]
     money_fields = ["balance"]
     tabs = [Tab("All"), Tab("Frozen", Q(frozen=True))]
-    record_actions = [do.Grant, do.Freeze, do.Unfreeze, AddNote]
+    record_actions = [do.Grant, do.Freeze, do.Unfreeze, do.WriteOffDebt, AddNote]
 
     def with_related(self, rows: QuerySet[Wallet]) -> QuerySet[Wallet]:
         own = Balance.objects.filter(subledger=OuterRef("subledger"), account__in=[Code.PAID, Code.FREE, Code.OWED])

@@ -103,3 +103,18 @@ def test_a_month_is_signed_off_closed_and_exported(world, ann):
     ann.open(Period).click("Set account codes").confirm(**codes)
     assert "2027-01-04,c-credit_revenue,credit_revenue,EUR,0.00,3.99" in month.click("Summary journal").html
     assert "balance Income:CreditRevenue  -3.99 ~ 0 EUR" in month.click("Beancount").html
+
+
+def test_a_players_debt_is_written_off_only_as_approved(world, ann, bob):
+    purchase = world.buy()
+    world.spend(700)
+    world.dispute(purchase["payment"], 1000)
+    assert not Staff("support").find("p1").href("Write off the debt")
+    ann.find("p1").click("Write off the debt").confirm()
+    world.grant(100)
+    assert "has changed since the request" in approve(bob)
+
+    ann.open(StaffAction, StaffAction.waiting().get().pk).click("Reject").confirm()
+    assert "Writes off the 600 credits" in ann.find("p1").click("Write off the debt").confirm()
+    approve(bob)
+    assert world.wallet().pick("debt", "blocked") == (0, False)
