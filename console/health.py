@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django_celery_beat.models import PeriodicTask
 
 from core import clock
-from core.jobs import JOBS, Job
+from core.jobs import JOBS
 from core.models import JobRun
 
 LEAST_GRACE = timedelta(seconds=90)
@@ -16,7 +16,8 @@ LEAST_GRACE = timedelta(seconds=90)
 
 @dataclass(frozen=True)
 class JobHealth:
-    job: Job
+    name: str
+    every: timedelta
     run: JobRun | None
     is_paused: bool
 
@@ -26,14 +27,16 @@ class JobHealth:
             return False
         if not (self.run and self.run.succeeded_at):
             # Beat first runs a job one interval after it starts, which is a day for some.
-            return self.job.every < LEAST_GRACE or bool(self.run and self.run.error)
-        return clock.now() - self.run.succeeded_at > self.job.every + max(self.job.every / 4, LEAST_GRACE)
+            return self.every < LEAST_GRACE or bool(self.run and self.run.error)
+        return clock.now() - self.run.succeeded_at > self.every + max(self.every / 4, LEAST_GRACE)
 
 
 def job_health() -> list[JobHealth]:
-    runs = JobRun.objects.in_bulk()
-    paused = set(PeriodicTask.objects.filter(enabled=False).values_list("name", flat=True))
-    return [JobHealth(job, runs.get(name), name in paused) for name, job in sorted(JOBS.items())]
+    """Staff can pause a job or change its interval, and beat's own table holds both."""
+    runs, tasks = JobRun.objects.in_bulk(), PeriodicTask.objects.exclude(interval=None).select_related("interval")
+    every = {name: job.every for name, job in JOBS.items()} | {task.name: task.schedule.run_every for task in tasks}
+    paused = {task.name for task in tasks if not task.enabled}
+    return [JobHealth(name, every[name], runs.get(name), name in paused) for name in sorted(JOBS)]
 
 
 def live(request: HttpRequest) -> HttpResponse:
@@ -48,6 +51,6 @@ def ready(request: HttpRequest) -> HttpResponse:
 
 
 def jobs(request: HttpRequest) -> HttpResponse:
-    if late := [health.job.name for health in job_health() if health.is_late]:
+    if late := [health.name for health in job_health() if health.is_late]:
         return JsonResponse({"status": "late", "jobs": late}, status=503)
     return live(request)

@@ -41,7 +41,7 @@ def _watches() -> Gauges:
 
 
 def _jobs() -> Gauges:
-    jobs, now = {health.job.name: health for health in job_health()}, clock.now()
+    jobs, now = {health.name: health for health in job_health()}, clock.now()
     runs = {name: health.run for name, health in jobs.items() if health.run}
     ages = {name: (now - run.succeeded_at).total_seconds() for name, run in runs.items() if run.succeeded_at}
     for name, meaning, values in (

@@ -12,7 +12,7 @@ from standardwebhooks import Webhook
 
 from core import clock
 from core.jobs import wake
-from core.models import Delivery, Endpoint
+from core.models import Delivery, Endpoint, new_signing_secret
 from core.outbox import EventView
 
 # After the last gap the delivery goes on daily, for an event that is never given up is never lost.
@@ -21,6 +21,7 @@ TIMEOUT_SECONDS = 10
 SENT_TOGETHER = 16
 LEASE = timedelta(minutes=1)
 ATTEMPTS_LOGGED = 50
+SECRETS_OVERLAP = timedelta(hours=24)
 
 
 def _idle() -> QuerySet[Endpoint]:
@@ -74,6 +75,17 @@ def _deliver_some(endpoint: Endpoint, session: requests.Session, pool: ThreadPoo
     return any(delivery.run_at is None for delivery in batch)
 
 
+def rotate_secret(endpoint: Endpoint) -> None:
+    endpoint.old_secret, endpoint.old_secret_until = endpoint.secret, clock.now() + SECRETS_OVERLAP
+    endpoint.secret = new_signing_secret()
+    endpoint.save(update_fields=["secret", "old_secret", "old_secret_until"])
+
+
+def _secrets(endpoint: Endpoint) -> list[str]:
+    overlaps = endpoint.old_secret_until and clock.now() < endpoint.old_secret_until
+    return [endpoint.secret, endpoint.old_secret] if overlaps else [endpoint.secret]
+
+
 def _post(endpoint: Endpoint, session: requests.Session, event: EventView) -> str:
     body = msgspec.json.encode(event)
     sent_at = datetime.now(UTC)  # The receiver checks a signature's age by its own wall clock.
@@ -81,7 +93,7 @@ def _post(endpoint: Endpoint, session: requests.Session, event: EventView) -> st
         "Content-Type": "application/json",
         "webhook-id": event.id,
         "webhook-timestamp": str(int(sent_at.timestamp())),
-        "webhook-signature": Webhook(endpoint.secret).sign(event.id, sent_at, body.decode()),
+        "webhook-signature": " ".join(Webhook(key).sign(event.id, sent_at, body.decode()) for key in _secrets(endpoint)),
     }
     try:
         # Streaming leaves the reply's body unread, however long it is.

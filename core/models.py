@@ -112,6 +112,8 @@ class Endpoint(models.Model):
 
     url = models.CharField(max_length=500, validators=[URLValidator(["https", "http"])])
     secret = models.CharField(max_length=100, default=new_signing_secret, editable=False)
+    old_secret = models.CharField(max_length=100, default="", editable=False)
+    old_secret_until = models.DateTimeField(null=True, editable=False)
     type_prefixes = ArrayField(
         models.CharField(max_length=50), default=list, blank=True, help_text="Empty for all events."
     )

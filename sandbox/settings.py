@@ -38,7 +38,7 @@ SANDBOX_API_KEY = _secrets.api_key
 SANDBOX_ADMIN_USER = _secrets.admin_user
 SANDBOX_ADMIN_PASSWORD = _secrets.admin_password
 
-INSTALLED_APPS = [*INSTALLED_APPS, "sandbox"]
+INSTALLED_APPS = [*INSTALLED_APPS, "drf_spectacular_sidecar", "sandbox"]
 ROOT_URLCONF = "sandbox.urls"
 CLOCK = "sandbox.advance.now"
 

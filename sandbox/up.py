@@ -129,7 +129,7 @@ def summary(folder: DataFolder) -> str:
     return f"""
 Quittance is ready. Ctrl-C stops it.
 
-  API        {url}/v1 (described at {url}/v1/openapi.json)
+  API        {url}/v1 (browse it at {url}/docs/)
   API key    {secrets.api_key}
   Console    {url}/admin/ (user {secrets.admin_user}, password {secrets.admin_password})
   Simulator  {folder.addresses["simulator_url"]}

@@ -1,4 +1,11 @@
+from django.urls import path
+from drf_spectacular.views import SpectacularSwaggerView
+
 from config import urls
 from sandbox import api
 
-urlpatterns = [*api.route.urls, *urls.urlpatterns]
+urlpatterns = [
+    *api.route.urls,
+    path("docs/", SpectacularSwaggerView.as_view(url="/v1/openapi.json")),
+    *urls.urlpatterns,
+]

@@ -13,7 +13,7 @@ from console.admin.common import saving
 from console.display import Badge, Code, Link, Story, Table, link
 from console.roles import Role
 from core import clock, deliveries
-from core.models import Delivery, Endpoint, Event, new_signing_secret
+from core.models import Delivery, Endpoint, Event
 from core.refusals import Refusal, Refused
 
 OPERATORS = (Role.OPERATOR,)
@@ -49,9 +49,8 @@ class RotateSecret(Action):
     roles = OPERATORS
 
     def run(self) -> Effect:
-        self.target.secret = new_signing_secret()
-        self.target.save(update_fields=["secret"])
-        sentence = "Signs with a new secret from now on. Events that the endpoint refuses meanwhile are sent again."
+        deliveries.rotate_secret(self.target)
+        sentence = "Signs with a new secret from now on, and for 24 hours with the old one too."
         return Effect(sentence, secret=self.target.secret)
 
 

@@ -9,7 +9,7 @@ from django.db.models import OuterRef, QuerySet, Subquery
 from django.http import HttpRequest
 from django_celery_beat.models import IntervalSchedule, PeriodicTask
 
-from console import timeline
+from console import restore, timeline
 from console.actions import Action, Effect
 from console.admin.base import RecordAdmin
 from console.beat import SET_BY_STAFF
@@ -43,6 +43,8 @@ class ResumeProvider(OperatorAction):
     label = "Resume provider"
 
     def run(self) -> Effect:
+        if self.target.reason == restore.REASON:
+            raise Refused(Refusal.BLOCKED, "After a restore, only the `catch_up` command resumes a provider.")
         ProviderPause.objects.filter(pk=self.target.pk).delete()
         return Effect(f"Sends to {self.target.provider.title()} again, starting with what has waited longest.")
 

@@ -9,7 +9,6 @@ from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema
 
 from core import fields
-from core.api.problems import CONTENT_TYPE, Problem
 
 _components: dict[str, Any] = {}
 
@@ -30,7 +29,9 @@ def add_components(result: dict[str, Any], **_: Any) -> dict[str, Any]:
     return result
 
 
-def describe(view: Callable[..., Any], types: dict[str, Any], status: int, keyed: bool, scope: str | None) -> Any:
+def describe(
+    view: Callable[..., Any], types: dict[str, Any], status: int, keyed: bool | None, scope: str | None
+) -> Any:
     parameters = [
         OpenApiParameter(name, schema_of(kind), "path")
         for name, kind in types.items()
@@ -41,8 +42,9 @@ def describe(view: Callable[..., Any], types: dict[str, Any], status: int, keyed
             OpenApiParameter(field.encode_name, schema_of(field.type), required=field.required)
             for field in msgspec.structs.fields(types["query"])
         ]
-    if keyed:
-        parameters.append(OpenApiParameter("Idempotency-Key", schema_of(fields.KeyText), "header", required=True))
+    if keyed is not None:
+        about = "Your own ID for this request. A repeat with the same key gets the first outcome."
+        parameters.append(OpenApiParameter("Idempotency-Key", schema_of(fields.KeyText), "header", keyed, about))
     success: dict[Any, OpenApiResponse]
     match get_args(types["return"]):
         case reply, str(media_type) if reply is StreamingHttpResponse:
@@ -51,11 +53,12 @@ def describe(view: Callable[..., Any], types: dict[str, Any], status: int, keyed
             success = {status: OpenApiResponse(schema_of(types["return"]), "The record.")}
     return extend_schema(
         operation_id=view.__name__,
+        summary=view.__name__.replace("_", " ").capitalize(),
         description=view.__doc__,
         tags=[str(scope or "sandbox")],
         parameters=parameters,
         request={"application/json": schema_of(types["body"])} if "body" in types else None,
-        responses=success | {("default", CONTENT_TYPE): OpenApiResponse(schema_of(Problem), "A refusal.")},
+        responses=success,
     )
 
 

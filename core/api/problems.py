@@ -15,6 +15,7 @@ from core.refusals import Invalid, Refusal, Refused
 
 logger = logging.getLogger(__name__)
 CONTENT_TYPE = "application/problem+json"
+RETRYABLE = (Refusal.IDEMPOTENCY_KEY_IN_USE, Refusal.RATE_LIMITED, Refusal.INTERNAL_ERROR, Refusal.UNAVAILABLE)
 
 
 class Problem(msgspec.Struct, omit_defaults=True):
@@ -25,7 +26,21 @@ class Problem(msgspec.Struct, omit_defaults=True):
     detail: str
     retryable: Annotated[bool, msgspec.Meta(description="Whether the same request may succeed later.")]
     request_id: str
-    field: str = ""
+    field: Annotated[str, msgspec.Meta(description="For `invalid`, the field or header at fault.")] = ""
+
+    @classmethod
+    def of(cls, refused: Refused, request_id: str) -> "Problem":
+        refusal = refused.refusal
+        return cls(
+            type=f"urn:quittance:problem:{refusal.code}",
+            title=refusal.title,
+            status=refusal.status,
+            code=refusal.code,
+            detail=str(refused),
+            retryable=refusal in RETRYABLE,
+            request_id=request_id,
+            field=refused.field,
+        )
 
 
 def _as_refused(error: Exception) -> Refused:
@@ -50,16 +65,7 @@ def _as_refused(error: Exception) -> Refused:
 def problem_response(error: Exception) -> HttpResponse:
     refused = _as_refused(error)
     refusal = refused.refusal
-    problem = Problem(
-        type=f"urn:quittance:problem:{refusal.code}",
-        title=refusal.title,
-        status=refusal.status,
-        code=refusal.code,
-        detail=str(refused),
-        retryable=refused.retry_seconds > 0,
-        request_id=request_id.get(),
-        field=refused.field,
-    )
+    problem = Problem.of(refused, request_id.get())
     if refusal.status >= 500:
         logger.error("The request failed", exc_info=error)
     response = HttpResponse(msgspec.json.encode(problem), CONTENT_TYPE, refusal.status)

@@ -106,7 +106,11 @@ class Routes:
         self.scope = scope
         self.handlers: dict[str, dict[str, Callable[..., HttpResponseBase]]] = defaultdict(dict)
 
-    def __call__(self, method: str, route: str, status: int = 200, *, keyed: bool = False) -> Callable[[View], View]:
+    def __call__(
+        self, method: str, route: str, status: int = 200, *, keyed: bool | None = None
+    ) -> Callable[[View], View]:
+        """`keyed` says whether an idempotency key is required. Without it, the view takes none."""
+
         def register(view: View) -> View:
             types = get_type_hints(view, include_extras=True)
 

@@ -55,6 +55,8 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("secret", models.CharField(default=core.models.new_signing_secret, editable=False, max_length=100)),
+                ("old_secret", models.CharField(default="", editable=False, max_length=100)),
+                ("old_secret_until", models.DateTimeField(editable=False, null=True)),
                 (
                     "type_prefixes",
                     django.contrib.postgres.fields.ArrayField(

@@ -109,7 +109,7 @@ def _refuse_bound(call: Call) -> None:
         raise Refused(Refusal.FORBIDDEN, "A merchant's own client cannot set its fees or its payout account.")
 
 
-@route("POST", "merchants", 201)
+@route("POST", "merchants", 201, keyed=False)
 def create_merchant(call: Call, body: NewMerchant) -> MerchantView:
     """Safe to repeat: the same details again give the same merchant."""
     _refuse_bound(call)

@@ -3,8 +3,9 @@ from contextlib import contextmanager
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import pytest
 from django.db import transaction
-from standardwebhooks import Webhook
+from standardwebhooks import Webhook, WebhookVerificationError
 
 from core import deliveries
 from core.models import Delivery, Event
@@ -115,3 +116,19 @@ def test_only_delivered_events_are_pruned(world):
         world.advance()
 
     assert list(Event.objects.values_list("type", flat=True)) == ["wallet.frozen"]
+
+
+def test_the_old_secret_also_signs_for_a_day_after_a_new_one_is_made(world):
+    with receiver() as server:
+        endpoint = EndpointFactory(url=server.url)
+        old = Webhook(endpoint.secret)
+        deliveries.rotate_secret(endpoint)
+        for _ in range(2):
+            world.grant(100)
+            world.advance(hours=25)
+
+    (first_headers, first), (second_headers, second) = server.received
+    assert old.verify(first, first_headers) == Webhook(endpoint.secret).verify(first, first_headers)
+    assert Webhook(endpoint.secret).verify(second, second_headers)
+    with pytest.raises(WebhookVerificationError):
+        old.verify(second, second_headers)

@@ -100,7 +100,7 @@ def _show(purchase_id: UUID) -> PurchaseView:
     )
 
 
-@route("POST", "packs", 201)
+@route("POST", "packs", 201, keyed=False)
 def create_pack(call: Call, body: NewPack) -> PackView:
     """Safe to repeat: the same details again give the same pack."""
     for currency in body.prices:

@@ -116,7 +116,7 @@ def get_spend(call: Call, player: Name, spend: Name) -> SpendView:
     return fill(SpendView, _find(player, spend)[1], player=player)
 
 
-@route("POST", "wallets/<player>/spends/<spend>/delivery")
+@route("POST", "wallets/<player>/spends/<spend>/delivery", keyed=False)
 def report_delivery(call: Call, player: Name, spend: Name, body: DeliveryReport) -> SpendView:
     """From the inventory service. `failed` returns the credits, and so needs an `Idempotency-Key`."""
     once = call.once if body.result == "failed" else call.once_if_keyed

@@ -76,7 +76,7 @@ def grant_credits(call: Call, player: Name, body: NewGrant) -> GrantView:
     )
 
 
-@route("POST", "wallets/<player>/freeze")
+@route("POST", "wallets/<player>/freeze", keyed=False)
 def freeze_wallet(call: Call, player: Name, body: Freeze) -> WalletView:
     """Freezes a wallet, or lifts the freeze."""
     return call.once_if_keyed(

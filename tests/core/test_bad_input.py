@@ -1,0 +1,120 @@
+"""Every operation in the OpenAPI description, under generated requests and under values chosen to hurt."""
+
+import json
+import os
+from urllib.parse import quote, urlencode
+
+import pytest
+import schemathesis
+from hypothesis import HealthCheck, Phase, given, seed, settings
+from hypothesis import strategies as st
+from schemathesis import GenerationMode
+from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi import checks
+
+from config.reference.examples import EXAMPLE_PARAMETERS
+from config.wsgi import application
+from tests.core.test_openapi import operations
+from tests.factories import MerchantFactory, PackFactory
+
+EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 4))  # For each operation.
+CHECKS = [
+    not_a_server_error,
+    checks.status_code_conformance,
+    checks.content_type_conformance,
+    checks.response_schema_conformance,
+]
+NEVER_VALID = ["a\0b", "\ud800", 2**63, -(2**63) - 1, 10**400, float("nan"), [[[[[]]]]]]
+EDGES = {
+    "date": ["0001-01-01", "9999-12-31"],
+    "date-time": ["0001-01-01T00:00:00+23:59", "9999-12-31T23:59:59-23:59"],
+}
+
+
+@pytest.fixture
+def records(world):
+    """Real records for requests to name, so that they get past the look-ups."""
+    MerchantFactory(id="example"), PackFactory(id="handful")
+    world.book(booking="booking-1")
+    return EXAMPLE_PARAMETERS | {
+        "payment": world.hold(10**6)["id"],
+        "purchase": world.buy(player="player-1", pack="handful")["id"],
+        "spend": world.spend(1, "player-1")["id"],
+    }
+
+
+def test_generated_requests_get_the_answers_that_are_described(world, records):
+    schema = schemathesis.openapi.from_wsgi("/v1/openapi.json", application)
+    real = records | {"card": world.card(), "from": "example", "to": "shop", "time_zone": "UTC", "currency": "EUR"}
+    statuses = set()
+
+    def name_real_records(values):
+        return {name: real.get(name, value) for name, value in values.items()} if isinstance(values, dict) else values
+
+    for operation in (result.ok() for result in schema.exclude(operation_id="advance_clock").get_all_operations()):
+        cases = st.one_of(operation.as_strategy(generation_mode=mode) for mode in GenerationMode)
+
+        @seed(os.environ.get("FUZZ_SEED", "1"))
+        @settings(
+            max_examples=EXAMPLES,
+            deadline=None,
+            database=None,
+            phases=[Phase.generate],
+            suppress_health_check=list(HealthCheck),
+        )
+        @given(cases, st.booleans())
+        def send(case, is_aimed):
+            if is_aimed:
+                case.path_parameters, case.body = name_real_records(case.path_parameters), name_real_records(case.body)
+            response = case.call_and_validate(headers={"Authorization": f"Bearer {world.key}"}, checks=CHECKS)
+            statuses.add(response.status_code)
+            if response.status_code >= 400:
+                described = case.operation.definition.raw["responses"][str(response.status_code)]["description"]
+                assert f"`{response.json()['code']}`" in described
+
+        send()
+    assert statuses >= {200, 400, 404}
+
+
+def with_each_value(body, value):
+    """The body with the value in each place in turn."""
+    yield value
+    for place, inner in enumerate(body) if isinstance(body, list) else body.items() if isinstance(body, dict) else ():
+        for changed in with_each_value(inner, value):
+            yield [*body[:place], changed, *body[place + 1 :]] if isinstance(body, list) else body | {place: changed}
+
+
+def test_nul_lone_surrogates_and_overflow_are_invalid_anywhere_in_a_body(world, records):
+    for method, path, operation in operations(world.get("openapi.json")).values():
+        example = operation.get("requestBody", {}).get("content", {}).get("application/json", {}).get("example")
+        for value in NEVER_VALID if example is not None else ():
+            for body in with_each_value(example, value):
+                reply = world.request(method.upper(), path[4:].format(**records), body)
+                assert (reply.http, reply.get("code")) == (400, "invalid"), (path, json.dumps(body)[:300])
+
+
+def test_nul_overflow_and_extreme_dates_are_invalid_in_any_url(world, records):
+    usual = {"string": "shop", "date": "2027-01-04", "date-time": "2027-01-04T00:00:00Z"}
+    wrong = []
+    for method, path, operation in operations(world.get("openapi.json")).values():
+        parameters = {found["name"]: found for found in operation.get("parameters", []) if found["in"] != "header"}
+        kinds = {name: found["schema"].get("anyOf", [found["schema"]])[0] for name, found in parameters.items()}
+        kinds = {name: kind.get("format") or kind.get("type") for name, kind in kinds.items()}
+        needed = {name: usual.get(kinds[name]) for name, found in parameters.items() if found.get("required")}
+        for name, found in parameters.items():
+            for value in ["a\0b", *EDGES.get(kinds[name], [str(2**63)] * (kinds[name] == "integer"))]:
+                values = needed | {name: value}
+                query = {key: values[key] for key in values if parameters[key]["in"] == "query"}
+                url = path.format(**{key: quote(str(values[key])) for key in values}) + "?" + urlencode(query)
+                reply = world.request(method.upper(), url[4:])
+                if (reply.http, reply.get("field")) != (400, found["name"]):
+                    wrong.append((url, reply.http, reply.get("detail")))
+    assert wrong == []
+
+
+def test_extreme_dates_are_invalid_in_a_body(world, records):
+    replies = [world.book(check_in=day) for day in EDGES["date"]]
+    replies += [world.post("plans/booking-1/changes", {"check_in": day}) for day in EDGES["date"]]
+    replies += [world.grant(1, expires_at=moment) for moment in EDGES["date-time"]]
+    replies.append(world.post("sandbox/clock", {"advance_to": EDGES["date-time"][1]}))
+    assert [reply.http for reply in replies] == [400] * 7
