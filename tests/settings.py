@@ -16,3 +16,4 @@ del os.environ["QUITTANCE_DATA_DIR"]  # The sandboxes that tests launch have fol
 ALLOWED_HOSTS = [*ALLOWED_HOSTS, "testserver"]
 DATABASES["default"]["TEST"] = {"NAME": f"test_quittance_{os.getpid()}"}
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+WHITENOISE_AUTOREFRESH = True  # Or each new test client would list every static file.

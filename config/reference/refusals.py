@@ -23,6 +23,7 @@ _OWN = {
     "spend_credits": "insufficient_credits price_changed wallet_blocked",
     "report_delivery": "already_delivered already_refunded",
     "refund_spend": "already_refunded item_consumed",
+    "summary_journal": "period_open account_unmapped",
 }
 
 

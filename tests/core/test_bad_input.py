@@ -2,7 +2,7 @@
 
 import json
 import os
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 import pytest
 import schemathesis
@@ -25,10 +25,8 @@ CHECKS = [
     checks.response_schema_conformance,
 ]
 NEVER_VALID = ["a\0b", "\ud800", 2**63, -(2**63) - 1, 10**400, float("nan"), [[[[[]]]]]]
-EDGES = {
-    "date": ["0001-01-01", "9999-12-31"],
-    "date-time": ["0001-01-01T00:00:00+23:59", "9999-12-31T23:59:59-23:59"],
-}
+EXTREME_DATES = ["0001-01-01", "9999-12-31"]
+EXTREME_TIMES = ["0001-01-01T00:00:00+23:59", "9999-12-31T23:59:59-23:59"]
 
 
 @pytest.fixture
@@ -93,28 +91,26 @@ def test_nul_lone_surrogates_and_overflow_are_invalid_anywhere_in_a_body(world, 
                 assert (reply.http, reply.get("code")) == (400, "invalid"), (path, json.dumps(body)[:300])
 
 
-def test_nul_overflow_and_extreme_dates_are_invalid_in_any_url(world, records):
-    usual = {"string": "shop", "date": "2027-01-04", "date-time": "2027-01-04T00:00:00Z"}
+def test_nul_overflow_and_extreme_dates_are_invalid_in_any_url(world):
+    usual = {"currency": "EUR", "account": "clearing", "month": "2026-12"}
+    times = dict.fromkeys(("from", "to", "as_of"), EXTREME_DATES + EXTREME_TIMES) | {"month": ["0000-01", "9999-12"]}
     wrong = []
     for method, path, operation in operations(world.get("openapi.json")).values():
-        parameters = {found["name"]: found for found in operation.get("parameters", []) if found["in"] != "header"}
-        kinds = {name: found["schema"].get("anyOf", [found["schema"]])[0] for name, found in parameters.items()}
-        kinds = {name: kind.get("format") or kind.get("type") for name, kind in kinds.items()}
-        needed = {name: usual.get(kinds[name]) for name, found in parameters.items() if found.get("required")}
-        for name, found in parameters.items():
-            for value in ["a\0b", *EDGES.get(kinds[name], [str(2**63)] * (kinds[name] == "integer"))]:
-                values = needed | {name: value}
-                query = {key: values[key] for key in values if parameters[key]["in"] == "query"}
-                url = path.format(**{key: quote(str(values[key])) for key in values}) + "?" + urlencode(query)
-                reply = world.request(method.upper(), url[4:])
-                if (reply.http, reply.get("field")) != (400, found["name"]):
-                    wrong.append((url, reply.http, reply.get("detail")))
-    assert wrong == []
+        parameters = [found for found in operation.get("parameters", []) if found["in"] != "header"]
+        needed = {found["name"]: usual.get(found["name"], "shop") for found in parameters if found.get("required")}
+        for name, is_number in [(found["name"], "integer" in str(found["schema"])) for found in parameters]:
+            for value in ["a\0b", *times.get(name, []), *[str(2**63)] * is_number]:
+                values = {key: quote(text) for key, text in (needed | {name: value}).items()}
+                query = "&".join(f"{key}={text}" for key, text in values.items() if f"{{{key}}}" not in path)
+                reply = world.request(method.upper(), f"{path[4:].format(**values)}?{query}")
+                if (reply.http, reply.get("field")) != (400, name):
+                    wrong.append(f"{path} {name}={value!r}: {reply.http} {reply.get('detail')}")
+    assert not wrong, "\n".join(wrong)
 
 
 def test_extreme_dates_are_invalid_in_a_body(world, records):
-    replies = [world.book(check_in=day) for day in EDGES["date"]]
-    replies += [world.post("plans/booking-1/changes", {"check_in": day}) for day in EDGES["date"]]
-    replies += [world.grant(1, expires_at=moment) for moment in EDGES["date-time"]]
-    replies.append(world.post("sandbox/clock", {"advance_to": EDGES["date-time"][1]}))
+    replies = [world.book(check_in=day) for day in EXTREME_DATES]
+    replies += [world.post("plans/booking-1/changes", {"check_in": day}) for day in EXTREME_DATES]
+    replies += [world.grant(1, expires_at=moment) for moment in EXTREME_TIMES]
+    replies.append(world.post("sandbox/clock", {"advance_to": EXTREME_TIMES[1]}))
     assert [reply.http for reply in replies] == [400] * 7

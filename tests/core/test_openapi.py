@@ -27,7 +27,9 @@ def check(description, holder, value):
 
 def send_examples(world, description):
     made = {}
-    assert example_bodies("").keys() == {name for name, (*_, found) in operations(description).items() if "requestBody" in found}
+    assert example_bodies("").keys() == {
+        name for name, (*_, found) in operations(description).items() if "requestBody" in found
+    }
     for name in example_bodies(""):
         method, path, operation = operations(description)[name]
         if name == "create_payout":
