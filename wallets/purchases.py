@@ -79,9 +79,11 @@ def offer(purchase: Purchase, payment: Payment) -> Offer:
     if purchase.status not in AFTER_CREDIT:
         return Offer(0, 0, 0)
     paid, *bonus = _lots(purchase)
-    credits = paid.remaining
+    # After a write-off, an item refund can leave more credits in the lot than there is money behind them.
+    credits = min(paid.remaining, -(-payment.refundable * purchase.credits // purchase.amount))
     # Priced with the earlier refunds, so that refunds in several goes add up to the whole price.
     amount = purchase.amount * (paid.refunded + credits) // purchase.credits - sum(r.amount for r in _refunds(purchase))
+    amount = min(amount, payment.refundable)
     amount -= amount % routing.adapter(payment.provider).unit(purchase.currency)
     return Offer(amount, credits, sum(lot.remaining for lot in bonus)) if credits and amount > 0 else Offer(0, 0, 0)
 

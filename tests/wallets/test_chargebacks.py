@@ -1,5 +1,7 @@
 import pytest
 
+from tests.wallets.test_reports import write_off
+
 
 def test_spent_credits_become_debt_that_the_next_purchase_repays(player, provider):
     bought = player.buy()
@@ -127,3 +129,12 @@ def test_a_capture_that_fails_after_a_refund_takes_no_credit_twice(world, player
     player.refund_card(bought)
     world.advance(days=2)
     assert player.holds == {"debt": 300}
+
+
+def test_credits_that_return_after_a_write_off_are_refundable_only_as_far_as_they_were_paid(world, player):
+    bought, spent = player.buy(), player.spend(1000)
+    world.end_dispute(player.charge_back(bought, 400), "lost")
+    write_off()
+    player.refund_item(spent)
+    assert player.refund_card(bought)["refunded"] == 600
+    assert player.purchase(bought)["refund_offer"]["amount"] == 0
