@@ -15,7 +15,7 @@ from config.cli import PYTHON_MODULE
 from sandbox import postgres, redis_server
 from sandbox.folder import DataFolder, http_url
 from sandbox.mark import mark_as_sandbox
-from sandbox.processes import LOOPBACK, LaunchError, Supervisor, exit_on_signals, keep_traffic_local
+from sandbox.processes import LOOPBACK, Child, LaunchError, Supervisor, exit_on_signals, keep_traffic_local
 
 QUITTANCE = [*PYTHON_MODULE, "config.cli"]
 
@@ -53,7 +53,7 @@ def run(folder: DataFolder, *, port: int, demo: bool) -> None:
             supervisor.run("migrate", [*QUITTANCE, "migrate", "--no-input", "--skip-checks"])
             supervisor.run("prepare", [*QUITTANCE, "prepare_sandbox", "--skip-checks"])
             say("Starting the web server, the worker, beat and the provider simulator")
-            start_application(supervisor, folder, port)
+            start_application(supervisor, folder)
             if demo:
                 say("Loading demo data")
                 supervisor.start("inventory", [*QUITTANCE, "run_inventory"])
@@ -96,25 +96,39 @@ def start_servers(supervisor: Supervisor, folder: DataFolder) -> None:
     folder.record(database_url=database_url, redis_url=redis_url)
 
 
-def start_application(supervisor: Supervisor, folder: DataFolder, port: int) -> None:
-    url, simulator_url = folder.addresses["url"], folder.addresses["simulator_url"]
-    web = supervisor.start("web", [*QUITTANCE, "web", f"--host={LOOPBACK}", f"--port={port}"])
-    simulator = supervisor.start(
+def start_application(supervisor: Supervisor, folder: DataFolder) -> None:
+    web, simulator = start_web(supervisor, folder), start_simulator(supervisor, folder)
+    supervisor.start("worker", [*QUITTANCE, "worker"])
+    supervisor.start("beat", [*QUITTANCE, "beat"])
+    supervisor.wait_until(lambda: simulator_answers(folder), simulator)
+    supervisor.wait_until(lambda: web_answers(folder), web)
+
+
+def start_web(supervisor: Supervisor, folder: DataFolder) -> Child:
+    port = urlsplit(folder.addresses["url"]).port
+    return supervisor.start("web", [*QUITTANCE, "web", f"--host={LOOPBACK}", f"--port={port}"])
+
+
+def start_simulator(supervisor: Supervisor, folder: DataFolder) -> Child:
+    return supervisor.start(
         "simulator",
         [
             *PYTHON_MODULE,
             "sandbox.simulator",
             f"--data-dir={folder.path}",
-            f"--port={urlsplit(simulator_url).port}",
-            f"--webhook-url={url}/v1/provider-webhooks",
+            f"--port={urlsplit(folder.addresses['simulator_url']).port}",
+            f"--webhook-url={folder.addresses['url']}/v1/provider-webhooks",
         ],
         env=os.environ | {"SIMULATOR_SECRET": folder.secrets.simulator_secret},
     )
-    supervisor.start("worker", [*QUITTANCE, "worker"])
-    supervisor.start("beat", [*QUITTANCE, "beat"])
-    supervisor.wait_until(lambda: answers(f"{simulator_url}/_sim/movements?token=x"), simulator)
-    authorization = f"Bearer {folder.secrets.api_key}"
-    supervisor.wait_until(lambda: answers(f"{url}/v1/sandbox/clock", Authorization=authorization), web)
+
+
+def web_answers(folder: DataFolder) -> bool:
+    return answers(f"{folder.addresses['url']}/v1/sandbox/clock", Authorization=f"Bearer {folder.secrets.api_key}")
+
+
+def simulator_answers(folder: DataFolder) -> bool:
+    return answers(f"{folder.addresses['simulator_url']}/_sim/movements?token=x")
 
 
 def answers(url: str, **headers: str) -> bool:

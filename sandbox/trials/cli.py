@@ -62,3 +62,27 @@ def simulate(arguments: list[str]) -> None:
     say(f"\n{passed} seeds passed, and {len(failed)} failed.")
     if failed:
         sys.exit(f"Replay one with: simulate --first-seed {failed[0]} --seeds 1 --operations {options.operations}")
+
+
+def chaos(arguments: list[str]) -> None:
+    about = "Runs the drills, and then kills a sandbox's processes under load. It kills none after the minutes are up."
+    options = _parse("chaos", about, arguments, kills=12, parts=1000, seed=1, minutes=30)
+    deadline = time.monotonic() + options.minutes * 60
+    with stage() as (folder, supervisor):
+        from sandbox.trials import drills
+        from sandbox.trials.chaos import Chaos
+
+        say("Starting a web server, two workers, two beats and the provider simulator")
+        run = Chaos(folder, supervisor, options.seed)
+        drills.charge_due_parts(run, options.parts)
+        for drill in (drills.drain_on_sigterm, drills.lose_the_database, drills.lose_the_provider):
+            drill(run)
+        with run.load():
+            drills.freeze_a_worker(run)
+            run.kill_at_random(options.kills, deadline)
+        say("Draining the jobs, repeating every request, and judging")
+        findings = run.verdict()
+    _tally("operations", run.clients.operations)
+    _tally("kills under load", run.kills)
+    say("\n".join(["", *findings[:FINDINGS_SHOWN], f"{len(findings)} findings."]))
+    sys.exit(bool(findings))

@@ -1,6 +1,7 @@
 """What must be true once the faults have stopped and the jobs have drained. Each finding is a sentence."""
 
 from collections import Counter
+from datetime import timedelta
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
@@ -20,6 +21,7 @@ from sandbox.trials.workload import PAID_ON_SCHEDULE, PROVIDERS, Json, Workload
 from schedules.models import Charge, Plan
 from wallets.models import Lot, Purchase, Spend
 
+LONGEST_CALM = timedelta(days=30)  # For the last plan's check-in, retries and deadline, and for every hold to lapse.
 INTO_CLEARING = ("capture", "refund_failed", "chargeback_reversed", "payout_returned")
 MOVING_MONEY = r"^(capture|refund|chargeback|payout)(_confirmed|_failed|_reversed)?$"
 

@@ -30,7 +30,6 @@ from schedules.models import Plan
 START = datetime(2027, 1, 4, 12, tzinfo=UTC)
 PROVIDER_FAULTS = ("error_rate", "lost_request_rate", "lost_reply_rate", "rate_limited_rate")
 LONGEST_GAP = timedelta(days=3)
-LONGEST_CALM = timedelta(days=30)  # For the last plan's check-in, retries and deadline, and for every hold to lapse.
 BEAT = [job for job in JOBS.values() if job.name not in ("audit", "reconcile_providers")]  # The judge does those.
 MOST_ROUNDS_A_GAP = 30
 NO_LIMIT = 10**6  # Rate limits count wall time, which no seed can replay.
@@ -91,7 +90,7 @@ class Run:
         self.hazards.rate = 0
         self._simulator("faults")
         self._thaw()
-        gap, end = timedelta(minutes=1), self.scheduler.now + LONGEST_CALM
+        gap, end = timedelta(minutes=1), self.scheduler.now + judge.LONGEST_CALM
         while self.scheduler.now < end and (gap < LONGEST_GAP or self._is_pending()):
             # A plan whose deadline we sleep through gets a new one.
             deadlines = Plan.objects.filter(deadline_at__gt=self.scheduler.now).values_list("deadline_at", flat=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from itertools import count
 from random import Random
+from threading import Lock
 from typing import Any
 
 import requests
@@ -22,7 +23,8 @@ PROVIDERS = ["stripe", "adyen"]
 CURRENCIES = ["EUR", "EUR", "JPY"]
 MERCHANTS = ["shop", "hotel", "studio"]
 PAID_ON_SCHEDULE = "studio"
-TOKENS = ["tok_ok"] * 20 + [token for token, behaviour in CARDS.items() if not behaviour.delay_seconds]
+# A partial approval is left out: by design its money is not booked until a person has seen to it.
+TOKENS = ["tok_ok"] * 20 + [token for token, card in CARDS.items() if not (card.delay_seconds or card.partial)]
 PLAYERS = 12
 RECENT = 6  # Requests crowd on the latest few records, so that they meet.
 TRY_AGAIN = ("unavailable", "rate_limited", "idempotency_key_in_use")
@@ -49,6 +51,7 @@ class Workload:
         self.made: defaultdict[str, list[Json]] = defaultdict(list)  # The first answers, by kind of request.
         self._disputes: list[str] = []
         self._numbers = count()
+        self._listening = Lock()
         self._weights: dict[Callable[[], object], int] = {
             self._spend: 60,
             self._spend_in_batch: 24,
@@ -89,13 +92,19 @@ class Workload:
         self.repeats += 1
         self._send(ask)
 
-    def _ask(self, kind: str, path: str, **body: Any) -> None:
+    def ask(self, kind: str, path: str, **body: Any) -> Json:
+        """Sends a new request, and returns the reply, which is empty if none came."""
         self.operations[kind] += len(body.get("spends", [body]))
         self.asks.append(ask := Ask(kind, path, body, self._name("key")))
-        self._send(ask)
+        return self._send(ask)
 
-    def _send(self, ask: Ask) -> None:
-        reply = self.send("POST", ask.path, ask.body, ask.key) or {"code": "unavailable"}
+    def _send(self, ask: Ask) -> Json:
+        reply = self.send("POST", ask.path, ask.body, ask.key) or {}
+        with self._listening:
+            self._note(ask, reply)
+        return reply
+
+    def _note(self, ask: Ask, reply: Json) -> None:
         if "results" in reply:
             keys = [spend["idempotency_key"] for spend in ask.body["spends"]]
             heard = [self._hear("spend", key, result) for key, result in zip(keys, reply["results"], strict=True)]
@@ -109,7 +118,7 @@ class Workload:
     def _hear(self, kind: str, key: str, reply: Json) -> bool:
         """Holds the reply against the earlier ones to the same key. Returns whether it was an answer."""
         answer, earlier = {"code": reply["code"]} if "code" in reply else reply, self.answers.get(key)
-        if answer.get("code") in TRY_AGAIN:
+        if not answer or answer.get("code") in TRY_AGAIN:
             return False
         if answer.get("code") == "internal_error":
             self.findings.append(f"The {kind} {key} was answered with a 500")
@@ -147,40 +156,40 @@ class Workload:
         return {"item": "sword", "expected_price": self.dice.choice([1, 2, 3, 5, 8, 13, 21, 300])}
 
     def _spend(self) -> None:
-        self._ask("spend", f"wallets/{self._player()}/spends", **self._item())
+        self.ask("spend", f"wallets/{self._player()}/spends", **self._item())
 
     def _spend_in_batch(self) -> None:
         spends = [
             {"player": self._player(), "idempotency_key": self._name("key")} | self._item()
             for _ in range(self.dice.randint(1, 30))
         ]
-        self._ask("batched spend", "spends/batch", spends=spends)
+        self.ask("batched spend", "spends/batch", spends=spends)
 
     def _grant(self) -> None:
         lapse = clock.now() + timedelta(hours=self.dice.randint(1, 100))
         expires_at = self.dice.choice([None, lapse.isoformat()])
         credits = self.dice.randint(1, 2000)
-        self._ask("grant", f"wallets/{self._player()}/grants", credits=credits, reason="trial", expires_at=expires_at)
+        self.ask("grant", f"wallets/{self._player()}/grants", credits=credits, reason="trial", expires_at=expires_at)
 
     def _follow_up_spend(self) -> None:
         if spend := self._recent("spend"):
             path = f"wallets/{spend['player']}/spends/{spend['id']}"
             if result := self.dice.choice(["delivered", "consumed", "failed", None]):
-                self._ask("delivery", f"{path}/delivery", result=result)
+                self.ask("delivery", f"{path}/delivery", result=result)
             else:
-                self._ask("item refund", f"{path}/refund", reason="Asked for")
+                self.ask("item refund", f"{path}/refund", reason="Asked for")
 
     def _buy(self) -> None:
         order = {"pack": "trial-pack", "currency": self.dice.choice(CURRENCIES), "card": self._card()}
-        self._ask("purchase", f"wallets/{self._player()}/purchases", **order)
+        self.ask("purchase", f"wallets/{self._player()}/purchases", **order)
 
     def _refund_purchase(self) -> None:
         if bought := self._recent("purchase"):
             path = f"wallets/{bought['player']}/purchases/{bought['id']}/refund"
-            self._ask("purchase refund", path, reason="Asked for")
+            self.ask("purchase refund", path, reason="Asked for")
 
     def _pay(self) -> None:
-        self._ask(
+        self.ask(
             "payment",
             "payments",
             merchant=self.dice.choice(MERCHANTS),
@@ -197,18 +206,18 @@ class Workload:
         held = ["capture"] * 5 + ["refund"] * 2 + ["increment", "cancel"]
         match "refund" if payment["status"] == "captured" else self.dice.choice(held):
             case "capture":
-                self._ask("capture", f"{path}/captures", amount=amount, final=self.dice.random() < 0.3)
+                self.ask("capture", f"{path}/captures", amount=amount, final=self.dice.random() < 0.3)
             case "cancel":
-                self._ask("cancel", f"{path}/cancel")
+                self.ask("cancel", f"{path}/cancel")
             case kind:
-                self._ask(kind, f"{path}/{kind}s", amount=amount)
+                self.ask(kind, f"{path}/{kind}s", amount=amount)
 
     def _check_in(self) -> str:
         return (clock.now() + timedelta(days=self.dice.randint(1, 9))).date().isoformat()
 
     def _book(self) -> None:
         later = [{"percent": "35", "days_before_check_in": days} for days in (3, 1)]
-        self._ask(
+        self.ask(
             "plan",
             "plans",
             booking=self._name("booking"),
@@ -227,17 +236,17 @@ class Workload:
             return
         changes = {"total": self.dice.randint(5000, 90_000), "check_in": self._check_in(), "card": self._card()}
         if field := self.dice.choice([*changes, None]):
-            self._ask("plan change", f"plans/{plan['booking']}/changes", **{field: changes[field]})
+            self.ask("plan change", f"plans/{plan['booking']}/changes", **{field: changes[field]})
         else:
-            self._ask("plan cancel", f"plans/{plan['booking']}/cancel", keep=self.dice.choice([None, 0]))
+            self.ask("plan cancel", f"plans/{plan['booking']}/cancel", keep=self.dice.choice([None, 0]))
 
     def _move_funds(self) -> None:
         payer, payee = self.dice.sample(MERCHANTS, 2)
         money = {"amount": self.dice.randint(100, 9000), "currency": self.dice.choice(CURRENCIES)}
         if payer != PAID_ON_SCHEDULE and self.dice.random() < 0.6:
-            self._ask("payout", "payouts", merchant=payer, **money)
+            self.ask("payout", "payouts", merchant=payer, **money)
         else:
-            self._ask("transfer", "transfers", **{"from": payer, "to": payee}, **money)
+            self.ask("transfer", "transfers", **{"from": payer, "to": payee}, **money)
 
     def _act_at_provider(self) -> None:
         """What cardholders, banks and the provider's dashboard do behind our back."""
@@ -265,9 +274,11 @@ class Workload:
         return self.dice.choice(results)
 
     def _simulate(self, kind: str, path: str, **body: Any) -> Json | None:
-        response = requests.post(f"{settings.SIMULATOR_URL}/_sim/{path}", json=body, timeout=120)
-        if not response.ok:
-            return None  # Nothing is captured yet, for instance.
+        try:
+            response = requests.post(f"{settings.SIMULATOR_URL}/_sim/{path}", json=body, timeout=120)
+            response.raise_for_status()
+        except requests.RequestException:
+            return None  # The provider is down, or nothing is captured yet.
         self.operations[kind] += 1
         return response.json()
 
