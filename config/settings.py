@@ -143,6 +143,8 @@ CELERY_TASK_PUBLISH_RETRY = False
 CELERY_BROKER_TRANSPORT_OPTIONS = {
     "socket_connect_timeout": 1,
     "max_retries": 0,
+    # The sweepers replace a lost message. And an acknowledgement that meets a dead Redis would end the worker.
+    "ack_emulation": False,
     "global_keyprefix": REDIS_KEY_PREFIX,
 }
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None

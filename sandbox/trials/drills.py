@@ -14,6 +14,7 @@ from core.postgresql.base import LONGEST_SILENCE_MS
 from payments.models import Operation
 from sandbox.trials import judge
 from sandbox.trials.chaos import CLIENTS, PAST_EVERY_LEASE, Chaos
+from sandbox.trials.stack import has_session
 from sandbox.trials.workload import Json
 from schedules.models import Plan
 
@@ -129,12 +130,7 @@ def lose_the_provider(run: Chaos) -> None:
 
 def freeze_a_worker(run: Chaos) -> None:
     def holds_locks() -> bool:
-        with connection.cursor() as cursor:
-            cursor.execute(
-                """SELECT FROM pg_stat_activity WHERE application_name = 'worker-1'
-                   AND state = 'idle in transaction' AND backend_xid IS NOT NULL"""
-            )
-            return cursor.rowcount > 0
+        return has_session("worker-1", "state = 'idle in transaction' AND backend_xid IS NOT NULL")
 
     def caught_holding_locks() -> bool:
         for _ in range(100):

@@ -6,11 +6,19 @@ from collections.abc import Callable
 from functools import partial
 from urllib.parse import urlsplit
 
+from django.db import connection
+
 from sandbox import postgres, redis_server, up
 from sandbox.folder import DataFolder
 from sandbox.processes import Child, Supervisor
 
 TWINS = ("worker-1", "worker-2", "beat-1", "beat-2")
+
+
+def has_session(name: str, condition: str = "true") -> bool:
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT FROM pg_stat_activity WHERE application_name = %s AND {condition}", [name])
+        return cursor.rowcount > 0
 
 
 class Stack:
@@ -32,7 +40,11 @@ class Stack:
             "simulator": partial(up.start_simulator, supervisor, folder),
             **{name: partial(self._start_twin, name) for name in TWINS},
         }
-        self._probes = {"web": partial(up.web_answers, folder), "simulator": partial(up.simulator_answers, folder)}
+        self._probes = {
+            "web": partial(up.web_answers, folder),
+            "simulator": partial(up.simulator_answers, folder),
+            **{name: partial(has_session, name) for name in TWINS},
+        }
         self.start(*TWINS, "web", "simulator")
 
     def _start_twin(self, name: str) -> None:
