@@ -17,11 +17,11 @@ def _turn_away_waiters(pool: ConnectionPool) -> None:
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
-    def __init__(self, settings_dict: dict[str, Any], *args: Any) -> None:
+    def __init__(self, settings_dict: dict[str, Any], alias: str = "default") -> None:
         if pool := settings_dict["OPTIONS"].get("pool"):
             # Each caller makes the pool try again. Left alone it backs off, for minutes after a long outage.
             pool.update(reconnect_timeout=0, reconnect_failed=_turn_away_waiters)
-        super().__init__(settings_dict, *args)
+        super().__init__(settings_dict, alias)
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         connection = super().get_new_connection(conn_params)
