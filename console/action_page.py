@@ -63,9 +63,12 @@ def serve(request: Any, kind: type[Action], model: type[Model], target: Model | 
     if line and effect and effect.secret:
         picture = effect.scannable and segno.make(effect.scannable).svg_data_uri(scale=4, light="white")
         return render(request, "console/secret.html", **context, picture=picture)
-    if line:
+    if line and not effect and line.inputs != action.inputs():
+        messages.warning(request, f"This form was sent before, so nothing new was done. It said: {line.effect}")
+    elif line:
         waits = line.status == StaffAction.Status.REQUESTED
         messages.success(request, f"{'Waiting for approval' if waits else 'Done'}. {line.effect}")
+    if line:
         return HttpResponseRedirect(back if target and actions.fetch(model, target.pk) else url_of(model))
     return render(
         request,

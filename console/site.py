@@ -17,5 +17,8 @@ class ConsoleSite(UnfoldAdminSite):
     def extra_urls(self) -> list[URLPattern]:
         return [path(page.route, self.admin_view(page.serve), name=page.view.__name__) for page in PAGES]
 
+    def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
+        return []  # The navigation is by task, not by app.
+
     def app_index(self, request: HttpRequest, app_label: str, extra_context: object = None) -> HttpResponse:
-        return HttpResponseRedirect(reverse("admin:index"))  # The navigation is by task, not by app.
+        return HttpResponseRedirect(reverse("admin:index"))

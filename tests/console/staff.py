@@ -21,7 +21,7 @@ class Page:
     def __init__(self, staff, response):
         self.staff, self.http, self.url = staff, response.status_code, response.wsgi_request.get_full_path()
         self.html = response.getvalue().decode()
-        body = re.sub(r"<(script|style)\b.*?</\1>", "", self.html, flags=re.DOTALL)
+        body = self.html.partition('id="main"')[2] or self.html
         self.text = " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
 
     def __contains__(self, words):
