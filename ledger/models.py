@@ -167,6 +167,7 @@ class Adjustment(Record):
     reverses = models.ForeignKey("self", models.PROTECT, null=True, related_name="reversals", db_index=False)
 
     class Meta:
+        indexes = [models.Index(name="adjustment_time", fields=["created_at"])]
         constraints = [
             models.UniqueConstraint(name="reversed_once", fields=["subledger", "reverses"]),
             models.CheckConstraint(

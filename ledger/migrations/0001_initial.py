@@ -480,6 +480,10 @@ class Migration(migrations.Migration):
                 condition=models.Q(("party", ""), _negated=True), fields=["party"], name="unrolled_party"
             ),
         ),
+        migrations.AddIndex(
+            model_name="adjustment",
+            index=models.Index(fields=["created_at"], name="adjustment_time"),
+        ),
         migrations.AddConstraint(
             model_name="adjustment",
             constraint=models.UniqueConstraint(fields=("subledger", "reverses"), name="reversed_once"),
