@@ -3,6 +3,7 @@
 import fcntl
 import time
 from datetime import datetime, timedelta
+from functools import cache
 
 import requests
 from django.conf import settings
@@ -22,8 +23,11 @@ SHORTEST_STEP = timedelta(minutes=1)  # Beat's scans come no closer together.
 MOST_ROUNDS_A_STEP = 200  # A sandbox under load is never quiet, and must still answer.
 
 
+_clock_in = cache(MovableClock)
+
+
 def now() -> datetime:
-    return MovableClock(settings.SANDBOX_DIR).now()
+    return _clock_in(settings.SANDBOX_DIR).now()
 
 
 def advance_to(target: datetime) -> None:

@@ -1,25 +1,28 @@
-"""The sandbox's time: the wall clock plus an offset, in a file that every process of the sandbox reads."""
+"""The sandbox's time: the wall clock plus an offset, in a file that every process of the sandbox maps."""
 
-import os
+import mmap
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+
+MICROSECOND = timedelta(microseconds=1)
 
 
 class MovableClock:
     def __init__(self, data_dir: Path) -> None:
-        self.path = data_dir / "clock-offset"
+        data_dir.mkdir(parents=True, exist_ok=True)
+        with (data_dir / "clock-offset").open("a+b") as file:
+            file.truncate(8)
+            self._file = mmap.mmap(file.fileno(), 8)
+        self._offset = memoryview(self._file).cast("q")  # One word, so it is never read half written.
 
     def now(self) -> datetime:
-        offset_microseconds = int(self.path.read_bytes()) if self.path.exists() else 0
-        return datetime.now(UTC) + timedelta(microseconds=offset_microseconds)
+        return datetime.now(UTC) + self._offset[0] * MICROSECOND
+
+    def set(self, moment: datetime) -> None:
+        self._offset[0] = (moment - datetime.now(UTC)) // MICROSECOND + 1
+        self._file.flush()
 
     def move_to(self, moment: datetime) -> None:
         """Never moves backwards."""
-        if moment <= self.now():
-            return
-        draft = self.path.with_suffix(".new")
-        with draft.open("w") as file:
-            file.write(str((moment - datetime.now(UTC)) // timedelta(microseconds=1) + 1))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self.path)
+        if moment > self.now():
+            self.set(moment)

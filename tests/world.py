@@ -170,10 +170,7 @@ class World:
 
     def set_clock(self, moment):
         """Jumps with no job running, as if all of Quittance had been down."""
-        offset = (moment - datetime.now(UTC)) // timedelta(microseconds=1)
-        draft = settings.SANDBOX_DIR / "offset-draft"
-        draft.write_text(str(offset))
-        draft.replace(MovableClock(settings.SANDBOX_DIR).path)
+        MovableClock(settings.SANDBOX_DIR).set(moment)
 
     def advance(self, to=None, **span):
         """With no arguments, only finishes the work and the webhooks in flight."""

@@ -3,9 +3,12 @@ from datetime import datetime, timedelta
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+import requests
 import stripe
 from msgspec.structs import replace
+from requests.adapters import HTTPAdapter
 from requests.structures import CaseInsensitiveDict
+from requests.utils import get_environ_proxies
 
 from payments.providers import outcomes
 from payments.providers.base import AnyNotice, Call, Download, Kind, Outcome, Provider, Result
@@ -44,12 +47,13 @@ class StripeProvider(Provider):
         self._webhook_secrets = webhook_secrets
         self._return_url = return_url
         self._api_key, self._files_url = api_key, url.replace("//api.stripe.com", "//files.stripe.com")
-        self._api = stripe.StripeClient(
+        self._client = stripe.StripeClient(
             api_key,
             base_addresses={"api": url, "connect": url, "files": url, "meter_events": url},
             max_network_retries=0,
-            http_client=stripe.RequestsClient(timeout=(outcomes.CONNECT_TIMEOUT_SECONDS, timeout_seconds)),
-        ).v1
+            http_client=stripe.RequestsClient((outcomes.CONNECT_TIMEOUT_SECONDS, timeout_seconds), _session(url)),
+        )
+        self._api = self._client.v1
 
     def send(self, call: Call) -> Outcome:
         if call.kind is not Kind.CANCEL and call.amount % self.unit(call.currency):
@@ -93,7 +97,9 @@ class StripeProvider(Provider):
         options: stripe.RequestOptions = {"idempotency_key": call.key}
         match call.kind:
             case Kind.AUTHORIZE:
-                return objects.authorization(intents.create(self._authorization(call), options).to_dict())
+                # The commonest call. Raw, it skips the SDK's objects, which cost as much as the request.
+                reply = self._client.raw_request("post", "/v1/payment_intents", **self._authorization(call), **options)
+                return objects.authorization(reply.data)
             case Kind.REFUND:
                 refund = self._api.refunds.create(
                     {"payment_intent": payment, "amount": _amount(call), "metadata": {OPERATION: call.key}},
@@ -179,6 +185,14 @@ class StripeProvider(Provider):
             found = self._api.payment_intents.search({"query": f"metadata['{OPERATION}']:'{call.key}'"})
             intent = _made_by(call, found)
         return intent["id"] if intent else ""
+
+
+def _session(url: str) -> requests.Session:
+    """Shared by all threads, so that they reuse connections. It reads the proxy settings once."""
+    session = requests.Session()
+    session.mount(url, HTTPAdapter(pool_maxsize=1000))
+    session.trust_env, session.proxies = False, get_environ_proxies(url)
+    return session
 
 
 def _amount(call: Call) -> int:
