@@ -69,6 +69,11 @@ class Assign(BreakAction):
 class Resolution(BreakAction):
     ending: ClassVar[Break.Status]
 
+    @classmethod
+    def offered(cls, target: Break) -> bool:
+        allows = resolutions.can_book if cls.ending in resolutions.ACCOUNTS else resolutions.can_dismiss
+        return super().offered(target) and allows(target)
+
     def run(self) -> Effect:
         legs = resolutions.resolve(self.target.id, self.ending, reason=self.reason or "A rehearsal", by=str(self.user))
         if self.ending == Break.Status.DISMISSED:
@@ -95,10 +100,6 @@ class WriteOffBreak(Resolution):
 class DismissBreak(Resolution):
     label, ending = "Dismiss the break", Break.Status.DISMISSED
 
-    @classmethod
-    def offered(cls, target: Break) -> bool:
-        return super().offered(target) and resolutions.can_dismiss(target)
-
 
 @admin.register(Break)
 class BreakAdmin(RecordAdmin):
@@ -119,7 +120,7 @@ class BreakAdmin(RecordAdmin):
         return f"{days} day{'s' * (days != 1)}"
 
     def show_owner(self, row: Break) -> str | None:
-        return row.owner and str(row.owner)
+        return str(row.owner) if row.owner else None
 
     def list_buttons(self, request: HttpRequest) -> list[Button]:
         return [
@@ -128,11 +129,9 @@ class BreakAdmin(RecordAdmin):
         ]
 
     def story(self, request: HttpRequest, row: Break) -> Story:
-        tables = [
-            admin_of(model).table(list(model.within(row.subledger).filter(pk=pk)), title)
-            for model, pk, title in ((Row, row.row_id, "Theirs"), (BankPayout, row.payout_id, "Payout"))
-            if pk
-        ]
+        tables = [admin_of(Row).table([row.row], "Theirs")] if row.row else []
+        if row.payout:
+            tables.append(admin_of(BankPayout).table([row.payout], "Payout"))
         if row.entry and row.cause:
             entry = Entry.within(subledger_of(row.cause)).get(pk=row.entry)
             kind, amount = entry.kind.removesuffix("_confirmed"), Amount(-entry.amount, entry.currency)

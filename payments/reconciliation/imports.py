@@ -67,7 +67,8 @@ def _identify(path: Path, name: str, source: str, options: dict[str, str]) -> tu
 
 
 def _count(report: Report) -> None:
-    differing = Break.within(report.subledger).filter(kind=Break.Kind.PAYOUT_DIFFERS).exclude(status="cleared")
+    on_payouts = Break.within(report.subledger).filter(payout__isnull=False)
+    differing = on_payouts.filter(kind=Break.Kind.PAYOUT_DIFFERS).exclude(status=Break.Status.CLEARED)
     payouts = BankPayout.within(report.subledger).filter(id__in=differing.values("payout"))
     [(report.first_day, report.last_day, report.rows, unmatched, report.left_out, totals)] = matching.query(
         "count",
@@ -128,7 +129,7 @@ def import_upload(report_id: UUID | str) -> None:
     report = Report.load(report_id)
     waiting = Report.within(report.subledger).filter(pk=report.id, status=Report.Status.WAITING)
     parts = UploadPart.within(report.subledger).filter(report=report.id)
-    with _on_disk(part.content for part in parts.order_by("id").iterator(8)) as path:
+    with _on_disk(bytes(part.content) for part in parts.order_by("id").iterator(8)) as path:
         if not waiting.exists():
             return
         try:

@@ -19,7 +19,7 @@ from payments.models import Operation
 from payments.providers.base import Kind, Outcome, Result
 from payments.providers.reports.lines import Line, LineKind
 from payments.reconciliation import bank, postings
-from payments.reconciliation.models import Break, Row, subledger_for
+from payments.reconciliation.models import Break, subledger_for
 
 QUERIES = Path(__file__).with_name("queries")
 MANY_ROWS = 2000
@@ -104,13 +104,11 @@ def _book(provider: str) -> None:
 def match_again(provider: str) -> int:
     """Looks again at the rows with an open break, since our side of one may have come later."""
     subledger = subledger_for(provider)
-    breaks = Break.within(subledger.id).filter(status=Break.Status.OPEN, kind__in=MAY_STILL_MATCH)
-    if not breaks.exists():
+    if not Break.within(subledger.id).filter(status=Break.Status.OPEN, kind__in=MAY_STILL_MATCH).exists():
         return 0
-    rows = Row.within(subledger.id).filter(id__in=breaks.values("row"), copy=1)
-    select, parameters = rows.values_list(*Line._fields).query.sql_with_params()
     query("stage")
-    _fetch(f"INSERT INTO staged SELECT row_number() OVER (), * FROM ({select}) AS unmatched", parameters)
+    if query("stage_again", provider, kinds=list(MAY_STILL_MATCH)) == [(0,)]:
+        return 0
     resolve_operations(provider)
     with unit_of_work():
         lock(subledger)

@@ -170,7 +170,9 @@ class Break(Record):
     provider = models.TextField(choices=ProviderName)
     kind = models.TextField(choices=BreakKind)
     row = models.ForeignKey(Row, models.PROTECT, null=True, related_name="+", db_constraint=False)
-    payout = models.ForeignKey(BankPayout, models.PROTECT, null=True, related_name="+", db_constraint=False)
+    payout = models.ForeignKey(
+        BankPayout, models.PROTECT, null=True, related_name="+", db_index=False, db_constraint=False
+    )
     entry = models.BigIntegerField(null=True, help_text="Our side of it, in `clearing`.")
     cause = models.UUIDField(null=True)
     amount = models.BigIntegerField(help_text="Their figure less ours, for money that comes to us.")
@@ -178,7 +180,7 @@ class Break(Record):
     day = models.DateField(help_text="When the money moved.")
 
     status = FSMField(choices=Status, default=Status.OPEN)
-    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, blank=True, related_name="+")
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+", db_index=False)
     reason = models.TextField(default="")
     closed_by = models.TextField(default="")
     closed_at = models.DateTimeField(null=True)
@@ -187,7 +189,8 @@ class Break(Record):
         indexes = [
             models.Index(name="break_time", fields=["created_at", "id"]),
             models.Index(name="break_open", fields=["created_at"], condition=Q(status="open")),
-            due_index("break_entry", "entry"),
+            models.Index(name="break_entry", fields=["entry"], condition=Q(entry__isnull=False)),
+            models.Index(name="break_payout", fields=["payout"], condition=Q(payout__isnull=False)),
         ]
 
     def __str__(self) -> str:

@@ -23,6 +23,8 @@ def resolve(break_id: UUID, ending: Break.Status, *, reason: str, by: str) -> po
             raise Refused(Refusal.ALREADY_RESOLVED)
         if ending not in ACCOUNTS and not can_dismiss(found):
             raise Refused(Refusal.INVALID, "This money is in our books, so it must be adjusted or written off.")
+        if ending in ACCOUNTS and not can_book(found):
+            raise Refused(Refusal.INVALID, "Another version of this row is booked, so this one can only be dismissed.")
         legs = _settle(found, ACCOUNTS[ending]) if ending in ACCOUNTS else postings.Legs()
         postings.book(postings.RESOLVED, found.id, found.provider, legs)
         found.close(ending, reason=reason, by=by)
@@ -32,6 +34,14 @@ def resolve(break_id: UUID, ending: Break.Status, *, reason: str, by: str) -> po
 
 def can_dismiss(found: Break) -> bool:
     return found.kind not in (Break.Kind.OURS_ONLY, Break.Kind.ARRIVAL_DIFFERS)
+
+
+def can_book(found: Break) -> bool:
+    """A provider may really pay twice, but two versions of one row cannot both be true."""
+    if not found.row_id or found.kind == Break.Kind.DUPLICATE:
+        return True
+    rows = Row.within(found.subledger)
+    return not rows.filter(key=rows.get(pk=found.row_id).key, booked=True).exists()
 
 
 def _settle(found: Break, account: Code) -> postings.Legs:

@@ -218,7 +218,7 @@ class Migration(migrations.Migration):
                 (
                     "owner",
                     models.ForeignKey(
-                        blank=True,
+                        db_index=False,
                         null=True,
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="+",
@@ -229,6 +229,7 @@ class Migration(migrations.Migration):
                     "payout",
                     models.ForeignKey(
                         db_constraint=False,
+                        db_index=False,
                         null=True,
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="+",
@@ -319,6 +320,10 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="break",
             index=models.Index(condition=models.Q(("entry__isnull", False)), fields=["entry"], name="break_entry"),
+        ),
+        migrations.AddIndex(
+            model_name="break",
+            index=models.Index(condition=models.Q(("payout__isnull", False)), fields=["payout"], name="break_payout"),
         ),
         migrations.AddIndex(
             model_name="bankpayout",

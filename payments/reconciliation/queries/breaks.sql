@@ -1,14 +1,14 @@
 -- Opens a break for each row of `judged` that has a problem, and closes those that its other rows answer.
 
 UPDATE reconciliation_break b SET
-    kind = j.problem, cause = j.cause, entry = coalesce(near_entry, b.entry), amount = s.amount - near_amount
+    kind = j.problem, cause = j.cause, entry = coalesce(near_entry, b.entry),
+    amount = s.amount - coalesce(stated_before, near_amount)
 FROM judged j JOIN seen s USING (id)
 WHERE b.subledger = %(subledger)s AND b.status = 'open' AND b.row_id = j.id
   AND j.problem <> '' AND j.problem <> b.kind;
 
 UPDATE reconciliation_break b SET status = 'cleared', closed_at = %(now)s, reason = 'The row now matches.'
-FROM reconciliation_row r
-WHERE b.subledger = %(subledger)s AND b.status = 'open' AND (r.subledger, r.id) = (b.subledger, b.row_id) AND r.booked;
+WHERE b.subledger = %(subledger)s AND b.status = 'open' AND b.row_id IN (SELECT id FROM judged WHERE problem = '');
 
 UPDATE reconciliation_break b SET status = 'cleared', closed_at = %(now)s, reason = 'A later report corrected the row.'
 FROM reconciliation_row r
@@ -25,5 +25,5 @@ INSERT INTO reconciliation_break (
     id, subledger, created_at, provider, kind, row_id, entry, cause, amount, currency, day, status, reason, closed_by
 )
 SELECT (%(id_prefix)s || left(md5('row ' || id), 16))::uuid, %(subledger)s, %(now)s, %(provider)s, j.problem, id,
-    near_entry, j.cause, amount - near_amount, currency, day, 'open', '', ''
+    near_entry, j.cause, amount - coalesce(stated_before, near_amount), currency, day, 'open', '', ''
 FROM judged j JOIN seen USING (id) WHERE j.problem <> '' AND is_new;

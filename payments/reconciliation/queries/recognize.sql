@@ -24,6 +24,7 @@ SELECT coalesce(t.id, nextval('reconciliation_row_id_seq')) AS id, t.id IS NULL 
     l.currency, l.net_currency, l.batch, l.batch <> '' AND t.batch = '' AS tells_batch,
     greatest(l.payment_reference, t.payment_reference) AS payment_reference,
     greatest(l.reference, t.reference) AS reference,
+    CASE WHEN l.copy = 1 AND s.currency = l.currency AND s.amount <> l.amount THEN s.amount END AS stated_before,
     -- What is wrong with the line whatever our books say.
     CASE WHEN l.kind = 'unknown' THEN 'unknown_type'
          WHEN NOT l.adds_up THEN 'does_not_add_up'

@@ -99,6 +99,17 @@ def test_dismissing_a_wrong_row_leaves_our_side_to_become_a_break(world, finance
     assert finance.open_breaks() == [("ours_only", -1000)]
 
 
+def test_a_second_version_of_a_booked_row_can_only_be_dismissed(world, finance):
+    world.pay(1000)
+    finance.reconcile()
+    finance.reconcile([one_more(*finance.download())])
+    assert finance.open_breaks() == [("other_amount", 100)]
+    with pytest.raises(Refused, match="only be dismissed"):
+        end("other_amount", S.ADJUSTED)
+    end("other_amount", S.DISMISSED)
+    assert finance.books() == {"provider_balance": 971, "provider_fees": 29}
+
+
 def test_an_upload_is_imported_though_its_message_is_lost_or_comes_twice(world, finance):
     world.pay(1000)
     content = finance.save(finance.download()).read_bytes()
