@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
+from typing import Any
 from uuid import UUID
 
 import msgspec
@@ -12,30 +13,57 @@ from core import clock
 from core.ids import derived_id, subledger_of
 from core.jobs import each
 from core.models import Subledger
+from core.money import MAX_AMOUNT
 from payments import notices
 from payments.models import ProviderEvent
-from payments.providers.base import AnyNotice
+from payments.providers.base import AnyNotice, BadWebhook
+from payments.providers.outcomes import UNREADABLE
 from payments.routing import adapter
 
 logger = logging.getLogger(__name__)
 
 RETRIED_FOR = timedelta(days=8)  # Longer than any operation is repeated. After that it waits for a person.
+LONGEST_TEXT_BYTES = 2000  # A reference has to fit in an index.
 
 
 def receive(provider: str, body: bytes, headers: Mapping[str, str]) -> None:
     subledger = Subledger.named("provider", provider).id
     events = [
         ProviderEvent(
-            id=derived_id(subledger, notice.id),
+            id=derived_id(subledger, notice["id"]),
             subledger=subledger,
             provider=provider,
-            notice=msgspec.to_builtins(notice),
+            notice=notice,
             run_at=clock.now() + timedelta(seconds=30),
         )
-        for notice in adapter(provider).read_webhook(body, headers)
+        for notice in map(_storable, adapter(provider).read_webhook(body, headers))
     ]
     ProviderEvent.objects.bulk_create(events, ignore_conflicts=True)
     each([event.id for event in events], apply)
+
+
+def _storable(notice: AnyNotice) -> dict[str, Any]:
+    """An adapter copies values as the provider sent them, and a signature does not make them sound."""
+    try:
+        fields = msgspec.json.decode(msgspec.json.encode(notice))
+        checked = msgspec.convert(fields, AnyNotice)
+    except (msgspec.MsgspecError, *UNREADABLE) as error:
+        raise BadWebhook(f"A value has the wrong type or encoding: {type(error).__name__}") from None
+    _check_values(checked)
+    return fields
+
+
+def _check_values(record: msgspec.Struct) -> None:
+    for name, value in msgspec.structs.asdict(record).items():
+        match value:
+            case msgspec.Struct():
+                _check_values(value)
+            case str() if "\0" in value or len(value.encode()) > LONGEST_TEXT_BYTES:
+                raise BadWebhook(f"The {name} is too long, or holds a NUL character")
+            case int() if not 0 <= value <= MAX_AMOUNT:
+                raise BadWebhook(f"The {name} is out of range")
+            case datetime() if not (value.tzinfo and 2000 <= value.year < 3000):
+                raise BadWebhook(f"The {name} is out of range, or has no time zone")
 
 
 @transaction.atomic

@@ -8,7 +8,7 @@ CONNECT_TIMEOUT_SECONDS = 3
 READ_TIMEOUT_SECONDS = 20
 
 # What reading JSON of an unexpected shape can raise.
-UNREADABLE = (AttributeError, LookupError, TypeError, ValueError, OverflowError)
+UNREADABLE = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
 
 NOT_FOUND = Outcome(result=Result.UNKNOWN, code="not_found")
 INEXACT_AMOUNT = Outcome(result=Result.FAILED_FOR_GOOD, code="invalid_amount")

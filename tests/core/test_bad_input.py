@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 import pytest
 import schemathesis
+from django.test import Client as Browser
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from schemathesis import GenerationMode
@@ -94,7 +95,7 @@ def test_nul_lone_surrogates_and_overflow_are_invalid_anywhere_in_a_body(world, 
 def test_nul_overflow_and_extreme_dates_are_invalid_in_any_url(world):
     usual = {"currency": "EUR", "account": "clearing", "month": "2026-12"}
     times = dict.fromkeys(("from", "to", "as_of"), EXTREME_DATES + EXTREME_TIMES) | {"month": ["0000-01", "9999-12"]}
-    wrong = []
+    browser, wrong = Browser(headers={"Authorization": f"Bearer {world.key}"}), []
     for method, path, operation in operations(world.get("openapi.json")).values():
         parameters = [found for found in operation.get("parameters", []) if found["in"] != "header"]
         needed = {found["name"]: usual.get(found["name"], "shop") for found in parameters if found.get("required")}
@@ -102,9 +103,9 @@ def test_nul_overflow_and_extreme_dates_are_invalid_in_any_url(world):
             for value in ["a\0b", *times.get(name, []), *[str(2**63)] * is_number]:
                 values = {key: quote(text) for key, text in (needed | {name: value}).items()}
                 query = "&".join(f"{key}={text}" for key, text in values.items() if f"{{{key}}}" not in path)
-                reply = world.request(method.upper(), f"{path[4:].format(**values)}?{query}")
-                if (reply.http, reply.get("field")) != (400, name):
-                    wrong.append(f"{path} {name}={value!r}: {reply.http} {reply.get('detail')}")
+                reply = browser.generic(method.upper(), f"{path.format(**values)}?{query}")
+                if reply.status_code != 400 or reply.json()["field"] != name:
+                    wrong.append(f"{path} {name}={value!r}: {reply.status_code}")
     assert not wrong, "\n".join(wrong)
 
 
