@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 
 from django.conf import settings
-from django.db.models import OuterRef, Subquery, Sum
+from django.db.models import OuterRef, Q, Subquery, Sum
 from django.db.models.functions import TruncDate
 
 from core import clock
@@ -52,9 +52,11 @@ def _charts(first_day: date, sums: Iterable[tuple[str, date, int]]) -> list[Char
 
 def volume() -> list[Chart]:
     first_day = clock.now().date() - timedelta(days=DAYS - 1)
-    captures = {"account": Code.PENDING, "kind": "capture", "starts_at__gte": datetime.combine(first_day, time(), UTC)}
+    # Read at the providers, who are few, and not at the merchants.
+    captures = Q(party__in=settings.PROVIDERS, account=Code.CLEARING, kind__in=["capture", "capture_confirmed"])
+    captures &= Q(starts_at__gte=datetime.combine(first_day, time(), UTC))
     rolled, unrolled = (
-        rows.filter(**captures).values_list("currency", TruncDate("starts_at")).annotate(Sum("amount"))
+        rows.filter(captures).values_list("currency", TruncDate("starts_at")).annotate(debits=-Sum("amount"))
         for rows in (Rollup.objects.filter(span=Rollup.Span.DAY), Unrolled.objects.all())
     )
     return _charts(first_day, rolled.union(unrolled, all=True))

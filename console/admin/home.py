@@ -47,6 +47,7 @@ def home(request: HttpRequest) -> HttpResponse:
         title="Home",
         troubles=[tile for tile in health if tile["tone"] == "bad"],
         pauses=ProviderPause.objects.all(),
+        paused_jobs=PeriodicTask.objects.filter(enabled=False).values_list("name", flat=True),
         health=health,
         work=[_tile(request, watch) for watch in WATCHES if not watch.alarming],
         volume=charts.volume(),

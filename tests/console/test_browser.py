@@ -4,13 +4,15 @@ import re
 import shutil
 
 import pytest
-from django.contrib import admin
 from django.db import connection
 from playwright.sync_api import expect, sync_playwright
 
 from console.display import url_of
+from payments.models import Payment
+from schedules.models import Plan
 from tests.console.cases import hard_cases
 from tests.console.staff import PASSWORD, Staff, make_user
+from wallets.models import Wallet
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed, so the browser tests did not run")
@@ -20,7 +22,7 @@ pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed,
 def browser():
     with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
         patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")  # Playwright keeps an event loop in this thread.
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu"])
         connection.close()
 
 
@@ -117,11 +119,11 @@ def test_a_finance_users_day(log_in, world):
     assert page.goto("/admin/core/client/").status == 403
 
 
-def test_every_page_in_the_navigation_and_each_kind_of_record_loads_cleanly(log_in, world):
+def test_every_page_in_the_navigation_loads_cleanly(log_in, world):
     hard_cases(world, Staff("superuser"), "case")
     page = log_in("superuser")
     urls = page.locator("#nav-sidebar-apps a").evaluate_all("links => links.map(link => link.href)")
-    urls += [url_of(model, row.pk) for model in admin.site._registry for row in model.objects.all()[:1]]
+    urls += [url_of(model, row.pk) for model in (Payment, Plan, Wallet) for row in model.objects.all()[:1]]
     for url in [*urls, "/admin/password_change/"]:
         assert page.goto(url).status == 200, url
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), url

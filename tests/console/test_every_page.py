@@ -46,15 +46,21 @@ def queries_of(staff, url):
     return [query["sql"] for query in queries]
 
 
+def assets(page):
+    return set(re.findall(r"<(?:script|link|img|iframe)\b[^>]*>", page.html))
+
+
 @pytest.mark.parametrize("role", KEPT_FROM)
 def test_a_page_loads_for_the_roles_that_may_see_it_and_no_other(superuser, role):
     staff = Staff(role)
-    assert staff.open("/admin/").http == 200
+    home = staff.open("/admin/")
+    assert home.http == 200
     assert not any(role in LISTS[model].roles for model in KEPT_FROM[role])
     for model, listed in LISTS.items():
         for page in [staff.open(model), *(staff.open(model, row.pk) for row in model.objects.all()[:1])]:
             assert page.http == (200 if role in listed.roles else 403), page
             assert "tok_" not in page.html
+            assert assets(page) <= assets(home)  # The browser tests show that Home's are local and run cleanly.
 
 
 def test_every_form_loads_without_acting_and_is_closed_to_an_auditor(superuser):

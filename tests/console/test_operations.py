@@ -136,6 +136,7 @@ def test_a_jobs_pause_and_its_schedule_outlast_a_restart_of_beat(world, operator
     assert "scan_charges" in restarted()
     operator.open(PeriodicTask).click("scan_charges").click("Pause job").confirm()
     operator.open(PeriodicTask).click("audit").click("Change schedule").confirm(seconds=3600)
+    assert "Paused jobs: scan_charges" in operator.open("/admin/")
     schedule = restarted()
     assert ("scan_charges" in schedule, schedule["audit"].schedule.run_every) == (False, timedelta(hours=1))
 
