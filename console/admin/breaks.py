@@ -12,7 +12,7 @@ from console import timeline
 from console.actions import Action, Effect
 from console.admin.base import RecordAdmin, admin_of
 from console.admin.common import AddNote
-from console.admin.reconciliation import FINANCE, cause_link
+from console.admin.reconciliation import FINANCE, ROW_IN_BRIEF, cause_link
 from console.display import Button, Story, Table, words
 from console.paging import Tab
 from console.roles import BOOKKEEPERS
@@ -25,7 +25,6 @@ from ledger.models import Entry
 from payments.reconciliation import resolutions
 from payments.reconciliation.models import BankPayout, Break, Row
 
-OPEN = Q(status=Break.Status.OPEN)
 MEANINGS = {
     Break.Kind.OURS_ONLY: "We booked this, and no report has it after the provider's normal delay.",
     Break.Kind.THEIRS_ONLY: "The provider reports this, and we have no record of it.",
@@ -107,10 +106,13 @@ class BreakAdmin(RecordAdmin):
     roles = BOOKKEEPERS
     columns = ["kind", "provider", "status", "amount", "day", "age", "owner"]
     facts = ["created_at", "closed_at", "closed_by", "reason"]
-    tabs = [Tab("Queue", OPEN, "created_at"), Tab("Closed", ~OPEN)]
+    tabs = [Tab("Closed", ~Q(status=Break.Status.OPEN))]
     filters = ["kind", "provider", "owner"]
     related = ["owner"]
     record_actions = [Assign, AddNote, AdjustBreak, WriteOffBreak, DismissBreak]
+
+    def all_tabs(self) -> list[Tab]:
+        return super().all_tabs()[::-1]  # The open ones come first.
 
     def show_kind(self, row: Break) -> str:
         return row.get_kind_display()
@@ -129,7 +131,7 @@ class BreakAdmin(RecordAdmin):
         ]
 
     def story(self, request: HttpRequest, row: Break) -> Story:
-        tables = [admin_of(Row).table([row.row], "Theirs")] if row.row else []
+        tables = [admin_of(Row).table([row.row], "Theirs", ROW_IN_BRIEF)] if row.row else []
         if row.payout:
             tables.append(admin_of(BankPayout).table([row.payout], "Payout"))
         if row.entry and row.cause:

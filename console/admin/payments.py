@@ -185,7 +185,8 @@ class PaymentAdmin(RecordAdmin):
             _same_card(row),
         ]
         if may_view(request.user, Row):
-            tables.append(admin_of(Row).table(list(rows_of(row.provider, row.id)), "In settlement reports"))
+            settled = list(rows_of(row.provider, row.id))
+            tables.append(admin_of(Row).table(settled, "In settlement reports", ["kind", "day", "fee", "net"]))
         return Story(
             Amount(row.amount, row.currency),
             self.show_status(row),

@@ -32,6 +32,7 @@ from payments.reconciliation.models import BankPayout, Break, Report, Row
 FINANCE = (Role.FINANCE,)
 LARGEST_UPLOAD = 2**30
 ITEMS_SHOWN = 100
+ROW_IN_BRIEF = ["kind", "status", "amount", "fee", "net", "cause"]
 
 
 def cause_link(cause: object, kind: str) -> Link | None:
@@ -89,7 +90,7 @@ class ReportAdmin(RecordAdmin):
             if row.left_out:
                 story.sentence = f"Overdue movements of its days that it lacks: {row.left_out:,}."
             first = list(Row.within(row.subledger).filter(report=row).order_by("id")[:20])
-            story.tables = [admin_of(Row).table(first, "Rows that it was the first to bring")]
+            story.tables = [admin_of(Row).table(first, "Rows that it was the first to bring", ROW_IN_BRIEF)]
             story.tables[0].note = Link("All of them", f"{url_of(Row)}?report={row.pk}")
         return story
 
