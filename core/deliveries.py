@@ -93,7 +93,9 @@ def _post(endpoint: Endpoint, session: requests.Session, event: EventView) -> st
         "Content-Type": "application/json",
         "webhook-id": event.id,
         "webhook-timestamp": str(int(sent_at.timestamp())),
-        "webhook-signature": " ".join(Webhook(key).sign(event.id, sent_at, body.decode()) for key in _secrets(endpoint)),
+        "webhook-signature": " ".join(
+            Webhook(key).sign(event.id, sent_at, body.decode()) for key in _secrets(endpoint)
+        ),
     }
     try:
         # Streaming leaves the reply's body unread, however long it is.

@@ -30,7 +30,6 @@ from payments.reconciliation import bank, imports, outstanding
 from payments.reconciliation.models import BankPayout, Break, Report, Row
 
 FINANCE = (Role.FINANCE,)
-LARGEST_UPLOAD = 2**30
 ITEMS_SHOWN = 100
 ROW_IN_BRIEF = ["kind", "status", "amount", "fee", "net", "cause"]
 
@@ -56,8 +55,6 @@ def upload_report(request: Any) -> HttpResponse:
     if form.is_valid():
         file = form.cleaned_data.pop("file")
         try:
-            if file.size > LARGEST_UPLOAD:
-                raise BadReport("The file is over 1 GiB. Import it with the reconcile command.")
             report = imports.upload(file.chunks(), name=file.name, source=str(request.user), **form.cleaned_data)
         except BadReport as problem:
             form.add_error("file", str(problem))

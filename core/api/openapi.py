@@ -25,6 +25,11 @@ def one_of(*kinds: Any) -> msgspec.Meta:
 
 
 def add_components(result: dict[str, Any], **_: Any) -> dict[str, Any]:
+    for component in _components.values():
+        for name, schema in component.get("properties", {}).items():
+            # msgspec calls a `datetime` a plain string, since it may lack a time zone. Ours never do.
+            if name.endswith("_at") or name in ("now", "respond_by"):
+                next(kind for kind in schema.get("anyOf", [schema]) if kind["type"] != "null")["format"] = "date-time"
     result["components"]["schemas"] = dict(sorted(_components.items()))
     return result
 

@@ -160,8 +160,11 @@ def _read_arguments(request: HttpRequest, parameters: dict[str, str], types: dic
     if "query" in types:
         arguments["query"] = fields.convert(request.GET.dict(), types["query"], "query")
     if "body" in types:
-        if not request.body and request.META.get("CONTENT_LENGTH", "").strip("0"):
-            raise Invalid("body", "It was cut short")  # And must not pass for one that leaves out every field.
+        # A body whose sender hung up must not pass for one that leaves out every field.
+        if not request.body and (
+            request.META.get("CONTENT_LENGTH", "").strip("0") or "HTTP_TRANSFER_ENCODING" in request.META
+        ):
+            raise Invalid("body", "It was announced, and did not come. For no fields, send {}")
         arguments["body"] = fields.decode(request.body, types["body"])
     return arguments
 

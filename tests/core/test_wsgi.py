@@ -3,8 +3,10 @@ from io import BytesIO
 from wsgiref.util import setup_testing_defaults
 
 import pytest
+from django.test import Client as Browser
 
 from config.wsgi import application
+from tests.console.staff import Staff
 
 
 def send(world, path, body, **environ):
@@ -26,9 +28,10 @@ def test_a_long_chunked_body_is_refused_with_the_rest_unread(quiet_world):
     assert body.tell() == 2**20 + 1
 
 
-def test_a_body_that_never_arrives_is_not_taken_for_an_empty_one(world):
+@pytest.mark.parametrize("announced", [{"CONTENT_LENGTH": "14"}, {"HTTP_TRANSFER_ENCODING": "chunked"}])
+def test_a_body_that_never_arrives_is_not_taken_for_an_empty_one(world, announced):
     world.book()
-    assert send(world, "plans/b1/cancel", BytesIO(), CONTENT_LENGTH="14")["field"] == "body"
+    assert send(world, "plans/b1/cancel", BytesIO(), **announced)["field"] == "body"
     assert world.plan()["status"] != "cancelled"
 
 
@@ -36,3 +39,11 @@ def test_a_body_that_never_arrives_is_not_taken_for_an_empty_one(world):
 def test_a_content_types_parameters_choose_no_codec(quiet_world, parameter):
     details = {"REQUEST_METHOD": "GET", "QUERY_STRING": "reference=a%20", "CONTENT_TYPE": f"text/plain; {parameter}"}
     assert send(quiet_world, "payments", BytesIO(), **details) == {"results": [], "next": None}
+
+
+def test_an_upload_is_refused_by_its_announced_size(quiet_world):
+    def status(browser, size):
+        return browser.generic("POST", "/admin/login/", b"x", CONTENT_LENGTH=str(size)).status_code
+
+    staff = Staff("finance").browser
+    assert [status(Browser(), 2**20 + 1), status(staff, 2**30 + 1), status(staff, 2**30)] == [413, 413, 302]

@@ -24,7 +24,22 @@ from tests.core.test_bad_input import EXAMPLES, EXTREME_DATES, EXTREME_TIMES, NE
 
 fuzzed = settings(derandomize=True, deadline=None, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
 ODD_JSON = st.sampled_from([*NEVER_VALID, *EXTREME_TIMES, "2027-01-04", None, True, -1, 0.5, "", "x" * 5000, [], {}])
-ODD_CELLS = ["", "\0", '"', "-", "NaN", "Infinity", "1e999999", "9" * 30, "1.005", "١٢", "²", "XXX", "x" * 2000, "Total"]
+ODD_CELLS = [
+    "",
+    "\0",
+    '"',
+    "-",
+    "NaN",
+    "Infinity",
+    "1e999999",
+    "9" * 30,
+    "1.005",
+    "١٢",
+    "²",
+    "XXX",
+    "x" * 2000,
+    "Total",
+]
 
 
 def trade(world):
@@ -47,7 +62,9 @@ def deliver(provider, content):
                 item["additionalData"]["hmacSignature"] = generate_notification_sig(item, own["hmac_keys"][0]).decode()
     body = content if isinstance(content, str) else json.dumps(content)
     if provider == "stripe":
-        headers = {"Stripe-Signature": stripe.WebhookSignature.generate_signature_header(body, own["webhook_secrets"][0])}
+        headers = {
+            "Stripe-Signature": stripe.WebhookSignature.generate_signature_header(body, own["webhook_secrets"][0])
+        }
     else:
         headers = {
             "Authorization": f"Basic {b64encode(own['webhook_logins'][0].encode()).decode()}",
