@@ -4,18 +4,17 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from uuid import UUID
 
 import msgspec
-from django.db import transaction
 
 from core import clock
-from core.ids import derived_id
+from core.ids import derived_id, subledger_of
 from core.jobs import run_here
-from core.locks import lock
+from core.locks import commit
 from core.models import Request, Subledger
 from core.refusals import Refusal, Refused
-from core.unit import unit_of_work
 
 # Longer than a provider call may take. It only runs out when the process that served the request died.
 RUNNING_LEASE = timedelta(seconds=30)
@@ -47,21 +46,46 @@ def once(
     Both are given the request's ID, which a record made by the request takes as its own. With `wait`,
     the provider calls that `act` asks for are made before the reply, after the commit.
     """
-    with run_here() if wait else nullcontext(), unit_of_work(durable=True):
-        lock(subledger, *also_lock)
-        request = Request.find(key.request_id(subledger.id))
-        if request:
-            _check_repeat(key, request)
+    request_id = key.request_id(subledger.id)
+
+    def run(request: Request) -> None:
+        act(request_id)
+        if wait:
+            request.running_until = clock.now() + RUNNING_LEASE
         else:
-            request = _first_run(key, subledger, act)
-            if wait and not request.refusal:
-                request.running_until = clock.now() + RUNNING_LEASE
-            elif not request.refusal:
-                request.reply = msgspec.json.encode(present(request.id)).decode()
-            request.save(force_insert=True)
+            request.reply = msgspec.json.encode(present(request_id)).decode()
+
+    with run_here() if wait else nullcontext():
+        try:
+            request, is_repeat = commit(partial(_unless_known, key, request_id, run), subledger, *also_lock)
+        except Refused as refused:  # All that it wrote is rolled back, so the refusal is stored on its own.
+            if refused.refusal.status in (400, 403):
+                raise  # The caller may mend the request and use the key again.
+            request, is_repeat = commit(partial(_unless_known, key, request_id, partial(_refuse, refused)), subledger)
+    if is_repeat:
+        _check_repeat(key, request)
     if request.refusal:
         raise Refused(Refusal[request.refusal.upper()], request.reply or "")
-    return msgspec.Raw(request.reply or _conclude(request, present(request.id)))
+    return msgspec.Raw(request.reply or commit(partial(_conclude, request_id, present), subledger))
+
+
+def _unless_known(key: Key, request_id: UUID, run: Callable[[Request], None]) -> tuple[Request, bool]:
+    if known := Request.find(request_id):
+        return known, True
+    request = Request(
+        id=request_id,
+        subledger=subledger_of(request_id),
+        client_id=key.client_id,
+        key=key.text,
+        fingerprint=key.fingerprint,
+    )
+    run(request)
+    request.save()
+    return request, False
+
+
+def _refuse(refused: Refused, request: Request) -> None:
+    request.refusal, request.reply = refused.refusal.code, str(refused)
 
 
 def _check_repeat(key: Key, request: Request) -> None:
@@ -72,32 +96,16 @@ def _check_repeat(key: Key, request: Request) -> None:
     key.replayed = True
 
 
-def _first_run(key: Key, subledger: Subledger, act: Callable[[UUID], object]) -> Request:
-    request = Request(
-        id=key.request_id(subledger.id),
-        subledger=subledger.id,
-        client_id=key.client_id,
-        key=key.text,
-        fingerprint=key.fingerprint,
-    )
-    try:
-        with transaction.atomic():
-            act(request.id)
-    except Refused as refused:
-        if refused.refusal.status in (400, 403):
-            raise  # The caller may mend the request and use the key again.
-        request.refusal, request.reply = refused.refusal.code, str(refused)
-    return request
-
-
-def _conclude(request: Request, reply: object) -> str:
+def _conclude(request_id: UUID, present: Callable[[UUID], object]) -> str:
     """Keeps the reply for repeats, unless the record is still processing and so has no outcome yet."""
+    request = Request.load(request_id)
+    if request.reply:
+        return request.reply
+    reply = present(request_id)
     body = msgspec.json.encode(reply).decode()
-    outcome = None if getattr(reply, "processing", False) else body
-    stored = Request.within(request.subledger).filter(pk=request.id)
-    if stored.filter(reply=None).update(reply=outcome, running_until=None):
-        return body
-    return stored.get().reply or body
+    request.reply, request.running_until = None if getattr(reply, "processing", False) else body, None
+    request.save()
+    return body
 
 
 def prune_replies(limit: int) -> int:

@@ -16,7 +16,7 @@ from django.db.models import Min, Model, QuerySet
 from kombu.exceptions import OperationalError as BrokerError
 
 from core import clock
-from core.locks import together
+from core.locks import home_of, together
 from core.logs import without_data
 from core.models import JobRun
 
@@ -139,7 +139,7 @@ def each_together(record_ids: Sequence[T], handle: Callable[[T], object]) -> int
     """As `each`, for a handler that locks its record. All share one transaction, unless one of them fails."""
     with wake_together():
         try:
-            return len(together([(record_id, partial(handle, record_id)) for record_id in record_ids]))
+            return len(together([([home_of(id_)], partial(handle, id_)) for id_ in record_ids]))
         except (InterfaceError, OperationalError):
             raise
         except Exception:

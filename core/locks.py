@@ -5,12 +5,16 @@ Merchants' subledgers sort last, so code that holds any other lock may still tak
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from contextvars import copy_context
+from functools import partial
+from operator import attrgetter
+from typing import Any, TypeVar
 from uuid import UUID
 
 from django.db import connection, transaction
 
 from core.ids import subledger_of
+from core.merging import Merged
 from core.models import Subledger
 from core.records import Record
 from core.unit import current, unit_of_work
@@ -28,11 +32,8 @@ class OutOfOrder(Exception):
 
 def lock(*subledgers: Subledger) -> None:
     """Opens each subledger on its first use."""
-    _lock({subledger.id: subledger.name for subledger in subledgers})
-
-
-def _lock(names: dict[int, str | None]) -> None:
     unit = current()
+    names = {subledger.id: subledger.name or None for subledger in sorted(subledgers, key=attrgetter("name"))}
     if not (wanted := sorted(names.keys() - unit.held)):
         return
     if unit.held and wanted[0] < max(unit.held):
@@ -46,19 +47,35 @@ def _lock(names: dict[int, str | None]) -> None:
             unit.hold(subledger, is_small=name.startswith(SMALL_SUBLEDGERS))
 
 
+def home_of(record_id: object) -> Subledger:
+    """A stored record's subledger is open already, so its number is enough to lock it."""
+    return Subledger(subledger_of(UUID(str(record_id))), "")
+
+
 @contextmanager
 def locked(model: type[R], record_id: object) -> Iterator[R]:
     """A unit of work that holds a record's subledger, and the record as it stands under that lock."""
     with unit_of_work():
-        _lock({subledger_of(UUID(str(record_id))): None})
+        lock(home_of(record_id))
         yield model.load(record_id)
 
 
-def together(steps: Sequence[tuple[object, Callable[[], T]]]) -> list[T]:
-    """Runs steps in one unit of work. Each comes with the ID of the record that it locks."""
+def together(steps: Sequence[tuple[Sequence[Subledger], Callable[[], Any]]]) -> list[Any]:
+    """Runs steps in one unit of work. Each comes with the subledgers that it needs."""
     with unit_of_work():
-        _lock({subledger_of(UUID(str(record_id))): None for record_id, _ in steps})
+        lock(*(subledger for subledgers, _ in steps for subledger in subledgers))
         return [step() for _, step in steps]
+
+
+_merged = Merged(together)
+
+
+def commit(step: Callable[[], T], *subledgers: Subledger) -> T:
+    """Runs a step under these locks, in a transaction that it shares with the steps of other threads.
+
+    If one of them raises, all are rolled back and run again, each alone.
+    """
+    return _merged((subledgers, partial(copy_context().run, step)))
 
 
 @contextmanager

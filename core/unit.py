@@ -118,9 +118,9 @@ _open = _Open()
 
 
 @contextmanager
-def unit_of_work(*, durable: bool = False) -> Iterator[Unit]:
+def unit_of_work() -> Iterator[Unit]:
     """Inside another, it joins that one, and so makes no savepoint."""
-    with transaction.atomic(savepoint=not _open.unit, durable=durable):
+    with transaction.atomic(savepoint=not _open.unit):
         if _open.unit:
             yield _open.unit
             return

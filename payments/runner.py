@@ -4,13 +4,11 @@ import logging
 import random
 import sys
 import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
-from typing import Any, TypeVar
 
 import msgspec
 from celery import shared_task
@@ -20,16 +18,13 @@ from django.db.models import QuerySet
 
 from core import clock, limits
 from core.jobs import caller_is_waiting, each
-from core.locks import locked, together
-from core.merging import Merged
+from core.locks import commit, home_of, locked
 from core.unit import fetch
 from payments import history, outcomes
 from payments.models import Operation, Payment, ProviderPause
 from payments.models.operations import OperationStatus as Status
 from payments.providers.base import Call, Kind, Outcome, Result
 from payments.routing import adapter
-
-T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +37,6 @@ CALLS_IN_FLIGHT = 1000
 sys.setswitchinterval(0.05)
 
 _callers = ThreadPoolExecutor(CALLS_IN_FLIGHT, "provider-call")
-_merged: Merged[tuple[object, Callable[[], Any]], Any] = Merged(together)
 
 
 @dataclass(frozen=True)
@@ -65,15 +59,12 @@ def run_operations(operation_ids: list[str]) -> None:
 
 
 def _run(operation: Operation) -> None:
-    if _wait_for_rate_cap(operation.provider) and (claim := _commit(operation, claim_operation, operation.id)):
+    """A thousand of these share a few connections, and those that end together share a commit."""
+    home = home_of(operation.id)
+    if _wait_for_rate_cap(operation.provider) and (claim := commit(partial(claim_operation, operation.id), home)):
         outcome = ask_provider(claim)
         _log(operation, outcome)
-        _commit(operation, record_reply, claim, outcome)
-
-
-def _commit(operation: Operation, step: Callable[..., T], *arguments: object) -> T:
-    """A thousand calls in flight share a few connections, and those that end together share a commit."""
-    return _merged((operation.id, partial(copy_context().run, step, *arguments)))
+        commit(partial(record_reply, claim, outcome), home)
 
 
 def _wait_for_rate_cap(provider: str) -> bool:

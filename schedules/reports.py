@@ -67,7 +67,9 @@ def prepayments(query: AsOf) -> Iterable[PrepaymentRow]:
 
 
 class CheckInMonth(AsOf, kw_only=True):
-    month: Annotated[str, Meta(pattern=r"^(2[0-9]{3}-(0[1-9]|1[0-2]))?$", description="Of check-in, such as 2027-03.")] = ""
+    month: Annotated[
+        str, Meta(pattern=r"^(2[0-9]{3}-(0[1-9]|1[0-2]))?$", description="Of check-in, such as 2027-03.")
+    ] = ""
 
 
 class PrepaidBookingRow(Row):

@@ -97,8 +97,16 @@ def lapsed() -> QuerySet[Lot]:
 
 def tidy(wallet: Wallet) -> None:
     """Leaves no credits in a lot that has lapsed or owes another lot, and none at all beside debt."""
-    _return_borrowed(wallet)
+    is_claimed = Lot.within(wallet.subledger).filter(CLAIMED).exists()
+    if is_claimed:
+        _return_borrowed(wallet)
+        _recover_written_off(wallet)
     _expire(wallet)
+    if is_claimed:
+        _repay_debts(wallet)
+
+
+def _repay_debts(wallet: Wallet) -> None:
     debtors = list(Lot.within(wallet.subledger).filter(debt__gt=0).order_by("id"))
     full = Lot.within(wallet.subledger).filter(has_credits=True)
     for debtor in debtors:
@@ -121,6 +129,17 @@ def _return_borrowed(wallet: Wallet) -> None:
         lot.remaining -= credits
         lot.save(update_fields=["remaining", "covered_by"])
         valuation.follow("debt_repaid", wallet.subledger)
+
+
+def _recover_written_off(wallet: Wallet) -> None:
+    """Credits that come back to a lot whose money was lost are owed again, though the debt was written off."""
+    for lot in Lot.within(wallet.subledger).filter(CLAIMED, written_off__gt=0, remaining__gt=F("debt")):
+        credits = min(lot.remaining - lot.debt, lot.written_off)
+        post(
+            "write_off", lot.origin, CREDITS, Move(wallet.account(Code.OWED), wallet.account(Code.WRITE_OFFS), credits)
+        )
+        lot.debt, lot.written_off = lot.debt + credits, lot.written_off - credits
+        lot.save(update_fields=["debt", "written_off"])
 
 
 def _expire(wallet: Wallet) -> None:

@@ -150,7 +150,7 @@ class Purchase(Record):
 
 
 # A lot that a chargeback has a claim on. Few lots are, so they have an index of their own.
-CLAIMED = Q(debt__gt=0) | ~Q(covered_by=[])
+CLAIMED = Q(debt__gt=0) | Q(written_off__gt=0) | ~Q(covered_by=[])
 
 
 class Lot(InSubledger):

@@ -21,10 +21,9 @@ from core.api.openapi import describe
 from core.api.problems import problem_response
 from core.clients import client_with_key
 from core.ids import digest
-from core.locks import lock
+from core.locks import commit
 from core.models import Client, Scope, Subledger
 from core.refusals import Invalid, Refusal, Refused
-from core.unit import unit_of_work
 
 R = TypeVar("R")
 View = TypeVar("View", bound=Callable[..., Any])
@@ -68,10 +67,12 @@ class Call:
         """For a request that is safe to repeat by its nature, and so needs no key."""
         if self.has_key:
             return self.once(subledger, act, present)
-        with unit_of_work():
-            lock(subledger)
+
+        def run() -> R:
             act(None)
             return present(None)
+
+        return commit(run, subledger)
 
 
 class BearerKey(BaseAuthentication):

@@ -92,6 +92,19 @@ def test_a_debt_is_listed_by_age_and_stays_written_off(world):
     assert world.all_pages("reports/wallet-debts") == []
 
 
+def test_an_item_refund_after_a_write_off_recovers_it_and_gives_the_player_nothing(world):
+    purchase = world.buy()
+    spend = world.spend(700)
+    dispute = world.dispute(purchase["payment"], 1000)
+    write_off()
+    world.post(f"wallets/p1/spends/{spend['id']}/refund", {"reason": "Broken"})
+
+    assert world.wallet().pick("balance", "debt") == (0, 0)
+    assert "write_offs" not in {row["account"] for row in world.all_pages("reports/trial-balance")}
+    world.end_dispute(dispute, "won")
+    assert world.wallet().pick("paid", "debt") == (1000, 0)
+
+
 def test_winning_after_a_write_off_returns_only_the_credits_that_were_taken(world):
     purchase = world.buy()
     world.spend(700)

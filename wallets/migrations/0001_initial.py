@@ -80,7 +80,10 @@ class Migration(migrations.Migration):
                     ),
                     models.Index(
                         condition=models.Q(
-                            ("debt__gt", 0), models.Q(("covered_by", []), _negated=True), _connector="OR"
+                            ("debt__gt", 0),
+                            ("written_off__gt", 0),
+                            models.Q(("covered_by", []), _negated=True),
+                            _connector="OR",
                         ),
                         fields=["subledger"],
                         name="lot_claimed",
