@@ -11,6 +11,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+import django
 from django.core.exceptions import ImproperlyConfigured
 
 PYTHON_MODULE = [sys.executable, "-P", "-m"]
@@ -59,6 +60,10 @@ def load_settings(default_data_dir: Path) -> None:
 
 
 def run(command: str, options: list[str]) -> None:
+    is_production = os.environ.get("DJANGO_SETTINGS_MODULE") == "config.settings"
+    if is_production and command in (*PROCESSES, "migrate") and "--help" not in options:
+        django.setup()
+        import_module("config.preflight").check_before(command)
     if command in PROCESSES:
         os.execv(sys.executable, [*PYTHON_MODULE, *PROCESSES[command].split(), *options])
     from django.core.management import execute_from_command_line  # Slow to import, so only where needed.

@@ -1,28 +1,28 @@
 """Production settings. Everything that differs between installations comes from the environment."""
 
+import ssl
 from datetime import timedelta
 from pathlib import Path
 
-import environ
+from config import env
 
-env = environ.Env()
 BASE_DIR = Path(__file__).resolve().parent.parent
 
-SECRET_KEY = env.str("SECRET_KEY")
-SECRET_KEY_FALLBACKS = env.list("SECRET_KEY_FALLBACKS", default=[])
-ALLOWED_HOSTS = env.list("ALLOWED_HOSTS")
+SECRET_KEY = env.secret_key("SECRET_KEY")
+SECRET_KEY_FALLBACKS = env.many("SECRET_KEY_FALLBACKS", default=[], of="earlier secret keys", each=".{50,}")
+ALLOWED_HOSTS = env.many("ALLOWED_HOSTS", of="host names with no scheme or port", each=r"[\w.-]+|\[[\w:]+\]|\*")
 DEBUG = False
 
-DATABASES = {"default": env.db_url("DATABASE_URL", engine="core.postgresql")}
+DATABASES = {"default": env.database("DATABASE_URL", engine="core.postgresql")}
 DATABASES["default"].setdefault("OPTIONS", {}).setdefault("connect_timeout", 5)
 DATABASES["default"]["OPTIONS"]["pool"] = {
     "min_size": 1,
-    "max_size": env.int("DATABASE_POOL_SIZE", default=10),
+    "max_size": env.number("DATABASE_POOL_SIZE", default=10),
     "timeout": 10,
 }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-REDIS_URL = env.str("REDIS_URL")
-REDIS_KEY_PREFIX = env.str("REDIS_KEY_PREFIX", default="quittance:")
+REDIS_URL = env.redis_url("REDIS_URL")
+REDIS_KEY_PREFIX = env.text("REDIS_KEY_PREFIX", default="quittance:")
 
 INSTALLED_APPS = [
     "console",  # First, so that its templates replace Unfold's.
@@ -98,7 +98,7 @@ LOGIN_REDIRECT_URL = "admin:index"
 SESSION_COOKIE_AGE = 12 * 3600
 STAFF_SECOND_FACTOR = True
 # What one person may give away in 24 hours with no second person, in major units, such as "default=500,JPY=75000".
-STAFF_DAILY_LIMITS = {"default": "500", "JPY": "75000", "credits": "1000"} | env.dict("STAFF_DAILY_LIMITS", default={})
+STAFF_DAILY_LIMITS = {"default": "500", "JPY": "75000", "credits": "1000"} | env.amounts("STAFF_DAILY_LIMITS")
 OTP_TOTP_ISSUER = "Quittance"
 AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
 # By account alone: behind a proxy everyone has one address, and a guesser can have many.
@@ -114,7 +114,7 @@ AXES_ENABLE_ADMIN = False
 SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
 SECURE_HSTS_SECONDS = 365 * 24 * 3600
 SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
-if env.bool("BEHIND_TLS_PROXY", default=False):
+if env.flag("BEHIND_TLS_PROXY"):
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
 DATA_UPLOAD_MAX_MEMORY_SIZE = 1024 * 1024
 AUTH_PASSWORD_VALIDATORS = [
@@ -137,6 +137,8 @@ SPECTACULAR_SETTINGS = {
 }
 
 CELERY_BROKER_URL = REDIS_URL
+if REDIS_URL.startswith("rediss:"):  # Left alone, Celery would take any certificate.
+    CELERY_BROKER_USE_SSL = {"ssl_cert_reqs": ssl.CERT_REQUIRED}
 CELERY_BEAT_SCHEDULER = "console.beat:Scheduler"
 CELERY_TASK_IGNORE_RESULT = True
 # A wake-up that cannot be sent is left to the sweepers, so a request never waits for Redis.
@@ -156,7 +158,7 @@ LOGGING = {
     "disable_existing_loggers": False,
     "formatters": {"json": {"()": "core.logs.JsonFormatter"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
-    "root": {"handlers": ["stderr"], "level": env.str("LOG_LEVEL", default="WARNING")},
+    "root": {"handlers": ["stderr"], "level": env.log_level("LOG_LEVEL", default="WARNING")},
     "loggers": {
         "django.request": {"level": "ERROR"},
         # Below this they log request bodies and URLs, which hold card tokens.
@@ -165,40 +167,44 @@ LOGGING = {
     },
 }
 
-BOOKS_TIME_ZONE = env.str("BOOKS_TIME_ZONE", default="UTC")  # Where the books' days and months begin.
+BOOKS_TIME_ZONE = env.time_zone("BOOKS_TIME_ZONE", default="UTC")  # Where the books' days and months begin.
 CLOCK = "django.utils.timezone.now"
-CLIENT_REQUESTS_PER_SECOND = env.int("CLIENT_REQUESTS_PER_SECOND", default=5000)  # 0 lifts the limit.
-PLAYER_SPENDS_PER_SECOND = env.int("PLAYER_SPENDS_PER_SECOND", default=20)
-PLAYER_SPEND_BURST = env.int("PLAYER_SPEND_BURST", default=50)
-CARD_PAYMENTS_PER_HOUR = env.int("CARD_PAYMENTS_PER_HOUR", default=30)
-SETTLEMENT_WORKING_DAYS = env.int("SETTLEMENT_WORKING_DAYS", default=3)
+CLIENT_REQUESTS_PER_SECOND = env.number("CLIENT_REQUESTS_PER_SECOND", default=5000, least=0)  # 0 lifts the limit.
+PLAYER_SPENDS_PER_SECOND = env.number("PLAYER_SPENDS_PER_SECOND", default=20)
+PLAYER_SPEND_BURST = env.number("PLAYER_SPEND_BURST", default=50)
+CARD_PAYMENTS_PER_HOUR = env.number("CARD_PAYMENTS_PER_HOUR", default=30)
+SETTLEMENT_WORKING_DAYS = env.number("SETTLEMENT_WORKING_DAYS", default=3, most=60)
 DEFAULT_PAYOUT_ACCOUNTS: dict[str, str] = {}
 
 # A provider is connected when its API key is set. Each entry holds its adapter's arguments.
 PROVIDERS: dict[str, dict[str, object]] = {}
-if env.str("STRIPE_API_KEY", default=""):
+SIMULATED_PROVIDERS = env.flag("SIMULATED_PROVIDERS")
+if SIMULATED_PROVIDERS:
+    UNFOLD["ENVIRONMENT"] = "Simulated providers"
+if env.starts_group("STRIPE_API_KEY", prefix="STRIPE_"):
     PROVIDERS["stripe"] = {
-        "api_key": env.str("STRIPE_API_KEY"),
-        "webhook_secrets": env.list("STRIPE_WEBHOOK_SECRETS"),
-        "url": env.str("STRIPE_URL", default="https://api.stripe.com"),
-        "return_url": env.str("CARDHOLDER_RETURN_URL"),
+        "api_key": env.text("STRIPE_API_KEY"),
+        "webhook_secrets": env.many("STRIPE_WEBHOOK_SECRETS", of="whsec_ secrets", each=r"whsec_\S+"),
+        "url": env.provider_url("STRIPE_URL", default="https://api.stripe.com", simulated=SIMULATED_PROVIDERS),
+        "return_url": env.page_url("CARDHOLDER_RETURN_URL"),
     }
-if env.str("ADYEN_API_KEY", default=""):
+if env.starts_group("ADYEN_API_KEY", prefix="ADYEN_"):
+    _fetches_reports = env.starts_group("ADYEN_REPORTS_URL", prefix="ADYEN_REPORTS_")
     PROVIDERS["adyen"] = {
-        "api_key": env.str("ADYEN_API_KEY"),
-        "merchant_account": env.str("ADYEN_MERCHANT_ACCOUNT"),
-        "balance_account": env.str("ADYEN_BALANCE_ACCOUNT", default=""),
-        "hmac_keys": env.list("ADYEN_HMAC_KEYS"),
-        "webhook_logins": env.list("ADYEN_WEBHOOK_LOGINS"),
-        "checkout_url": env.str("ADYEN_CHECKOUT_URL"),
-        "transfers_url": env.str("ADYEN_TRANSFERS_URL"),
-        "reports_url": env.str("ADYEN_REPORTS_URL", default=""),
-        "reports_api_key": env.str("ADYEN_REPORTS_API_KEY", default=""),
-        "first_batch": env.int("ADYEN_FIRST_BATCH", default=1),
-        "multicapture": env.bool("ADYEN_MULTICAPTURE", default=False),
-        "return_url": env.str("CARDHOLDER_RETURN_URL"),
+        "api_key": env.text("ADYEN_API_KEY"),
+        "merchant_account": env.text("ADYEN_MERCHANT_ACCOUNT"),
+        "balance_account": env.text("ADYEN_BALANCE_ACCOUNT", default=""),
+        "hmac_keys": env.many("ADYEN_HMAC_KEYS", of="hex keys", each="([0-9A-Fa-f]{2})+"),
+        "webhook_logins": env.many("ADYEN_WEBHOOK_LOGINS", of="user:password", each=".+:.+"),
+        "checkout_url": env.provider_url("ADYEN_CHECKOUT_URL", simulated=SIMULATED_PROVIDERS),
+        "transfers_url": env.provider_url("ADYEN_TRANSFERS_URL", simulated=SIMULATED_PROVIDERS),
+        "reports_url": env.provider_url("ADYEN_REPORTS_URL", default="", simulated=SIMULATED_PROVIDERS),
+        "reports_api_key": env.text("ADYEN_REPORTS_API_KEY") if _fetches_reports else "",
+        "first_batch": env.number("ADYEN_FIRST_BATCH", default=1),
+        "multicapture": env.flag("ADYEN_MULTICAPTURE"),
+        "return_url": env.page_url("CARDHOLDER_RETURN_URL"),
     }
 PROVIDER_CALLS_PER_SECOND = {
-    "stripe": env.int("STRIPE_CALLS_PER_SECOND", default=25),
-    "adyen": env.int("ADYEN_CALLS_PER_SECOND", default=25),
+    "stripe": env.number("STRIPE_CALLS_PER_SECOND", default=25),
+    "adyen": env.number("ADYEN_CALLS_PER_SECOND", default=25),
 }

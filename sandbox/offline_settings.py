@@ -2,10 +2,11 @@
 
 import os
 from pathlib import Path
+from secrets import token_hex
 
 os.environ.update(
-    SECRET_KEY="offline",
-    ALLOWED_HOSTS="",
+    SECRET_KEY=token_hex(),
+    ALLOWED_HOSTS="offline.invalid",
     DATABASE_URL="postgresql://%2Fnonexistent/offline",
     REDIS_URL="redis://offline.invalid",
 )

@@ -22,8 +22,7 @@ _environment = {
     "SECRET_KEY_FALLBACKS": "",
     "ALLOWED_HOSTS": f"{LOOPBACK},localhost,[::1]",
     "REDIS_KEY_PREFIX": f"{_secrets.namespace}:",
-    "STRIPE_API_KEY": "",
-    "ADYEN_API_KEY": "",
+    **{name: "" for name in os.environ if name.startswith(("STRIPE_", "ADYEN_"))},
     **{name.upper(): _addresses[name] for name in ("database_url", "redis_url") if name in _addresses},
 }
 keep_traffic_local()

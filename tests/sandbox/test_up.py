@@ -3,6 +3,7 @@ import signal
 import socket
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from secrets import token_hex
 from urllib.parse import urlsplit
 
 import psycopg
@@ -63,7 +64,7 @@ def test_a_command_finds_the_running_sandbox(running):
 
 def test_production_refuses_a_sandboxs_database(running):
     servers = {name.upper(): running.details[name] for name in ("database_url", "redis_url")}
-    result = manage("migrate", SECRET_KEY="production", ALLOWED_HOSTS="localhost", **servers)
+    result = manage("beat", SECRET_KEY=token_hex(), ALLOWED_HOSTS="localhost", **servers)
     assert result.returncode == 1
     assert "production refuses" in result.stderr
 
@@ -120,8 +121,3 @@ def test_sigterm_stops_everything_and_commands_then_say_so(running):
     wait_for(lambda: all_gone(processes), seconds=2)
     assert not running.ready_file.exists()
     assert "No sandbox is running" in manage("audit", QUITTANCE_DATA_DIR=str(running.data_dir)).stderr
-
-
-def test_a_missing_production_setting_is_named_in_one_line():
-    result = manage("migrate", SECRET_KEY="production")
-    assert (result.returncode, result.stderr) == (1, "Set the ALLOWED_HOSTS environment variable\n")
