@@ -32,3 +32,13 @@ def provider_settings(secret: str, url: str) -> dict[str, dict[str, Any]]:
             "return_url": f"{url}/_sim/return",
         },
     }
+
+
+def as_variables(secret: str, url: str) -> dict[str, str]:
+    """The same, as production reads it from the environment."""
+    variables = {"SIMULATED_PROVIDERS": "true"}
+    for provider, arguments in provider_settings(secret, url).items():
+        variables["CARDHOLDER_RETURN_URL"] = arguments.pop("return_url")
+        for name, value in arguments.items():
+            variables[f"{provider}_{name}".upper()] = ",".join(value) if isinstance(value, list) else str(value)
+    return variables

@@ -1,0 +1,11 @@
+FROM python:3.13-slim
+
+# As a constraint, the lock file pins what the package needs and brings no test tools along.
+RUN --mount=type=bind,target=/source \
+    pip install --no-cache-dir --constraint /source/requirements.txt /source \
+    && useradd --uid 10001 --create-home quittance
+
+USER 10001
+WORKDIR /home/quittance
+EXPOSE 8000
+CMD ["quittance", "web", "--host", "0.0.0.0", "--port", "8000"]
