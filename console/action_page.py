@@ -9,7 +9,7 @@ from django import forms
 from django.contrib import messages
 from django.core.exceptions import ValidationError
 from django.db.models import Model
-from django.http import HttpResponse, HttpResponseRedirect
+from django.http import Http404, HttpResponse, HttpResponseRedirect
 
 from console import actions
 from console.actions import Action, Effect
@@ -52,6 +52,8 @@ def serve(request: Any, kind: type[Action], model: type[Model], target: Model | 
     with run_here(), actions.holding(action):
         line, effect = StaffAction.objects.filter(pk=action_id).first(), None
         if not line:
+            if target and not action.target:
+                raise Http404  # Someone else has just removed it.
             seen = {"state": _state(action), "inputs": str(digest(action.is_valid() and action.cleaned_data))}
             effect, refusal = _try(action) if posted or kind.previews_suggestion else (None, "")
             seen["effect"] = str(digest(effect))

@@ -29,6 +29,7 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import Model, Sum
+from django.forms.utils import pretty_name
 from django.utils.text import slugify
 
 from console.models import StaffAction
@@ -73,6 +74,9 @@ class Action(forms.Form):
         super().__init__(data, initial=self.suggest(target))
         self.target, self.user, self.id, self.reason = target, user, action_id, reason
         self.approver: User | None = None
+        for name, field in self.fields.items():
+            if isinstance(field, MoneyField) and getattr(target, "currency", ""):
+                field.label = f"{field.label or pretty_name(name)}, in {target.currency}"
 
     @classmethod
     def slug(cls) -> str:

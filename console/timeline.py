@@ -81,7 +81,7 @@ def _steps(subledger: int, subjects: Sequence[Payment | Operation]) -> Iterator[
         subject, outcome = by_id[step.subject], step.type.rpartition(".")[2]
         title = link(type(subject), subject.id, STEPS.get(step.type) or STEPS.get(outcome) or words(step.type))
         is_decline = outcome in ("declined", "blocked") and subject.failure_code
-        said = capfirst(wording.decline(subject.failure_code)) if is_decline else capfirst(step.detail)
+        said = capfirst(wording.decline(subject.failure_code)) if is_decline else step.detail
         detail = [part for part in (said, Code(step.provider_reference)) if part]
         amount = [Amount(step.amount, subject.currency)] if step.amount else []
         yield Item(step.created_at, "provider", [title, *amount], detail, Badge(outcome).tone)

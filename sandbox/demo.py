@@ -4,6 +4,7 @@ from contextlib import suppress
 from datetime import date, timedelta
 from typing import Any
 
+from django.conf import settings
 from django.contrib.auth.models import User
 from django.db.models import Model
 
@@ -16,6 +17,7 @@ from console.models import StaffAction
 from console.roles import Role
 from core import clock
 from core.jobs import JOBS
+from core.models import Endpoint
 from core.refusals import Refused
 from payments.models import Payment
 from sandbox.client import SandboxClient
@@ -30,6 +32,9 @@ def load(api: SandboxClient, first_day: date) -> None:
     api.post("merchants", id="demo-shop", name="Demo Shop", fee_bps=290, fixed_fees={"EUR": 25}, settlement_days=0)
     api.post("merchants", id="demo-hotel", name="Demo Hotel", providers={"EUR": "adyen"})
     api.post("merchants", id="demo-game", name="Demo Game")
+    # It is switched off, so its events wait, and show as undelivered.
+    waiting = {"url": f"{settings.SANDBOX_URL}/demo-shop/webhooks", "type_prefixes": ["dispute."], "active": False}
+    Endpoint.objects.get_or_create(merchant="demo-shop", defaults=waiting)
     _payments(api)
     _plans(api, first_day)
     _wallets(api)
@@ -72,6 +77,9 @@ def _payments(api: SandboxClient) -> None:
     pay("demo-order-4", 2500, "tok_lost_reply")
     pay("demo-order-5", 7900, "tok_declined")
     pay("demo-order-6", 3200, "tok_needs_action")
+    pay("demo-order-10", 129_900, "tok_stolen")
+    # This refund fails a day later.
+    api.post(f"payments/{pay('demo-order-11', 8900, 'tok_refund_fails')}/refunds", "demo-refund-2", amount=8900)
     pay("demo-order-8", 78_000, "tok_ok")
     for key in ("demo-order-9", "demo-order-9-again"):  # A shop that retried under a new key charges twice.
         body = {"amount": 4500, "currency": "EUR", "card": {"token": "tok_ok-demo-order-9"}, "capture": "automatic"}

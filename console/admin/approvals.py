@@ -73,6 +73,7 @@ class StaffActionAdmin(RecordAdmin):
     title, section, icon = "Approvals and audit log", "", "verified_user"
     columns = ["action", "status", "amount", "user", "effect", "reason", "created_at"]
     facts = ["about", "decided_by", "id"]
+    also_exported = ["decided_by", "target_model", "target_id"]
     related = ["user", "decision__user"]
     tabs = [Tab("All"), Tab("Requests", Q(status=StaffAction.Status.REQUESTED))]
     filters = ["user", "action", "target_model", "created_at__gte", "created_at__lt"]

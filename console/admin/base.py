@@ -47,6 +47,7 @@ class RecordAdmin(ModelAdmin):
     roles: Roles = EVERYONE
     columns: Sequence[str]  # The first links to the row's page. `belongs_to` names its subledger.
     facts: Sequence[str] = ()  # Shown on the row's page, after the columns.
+    also_exported: Sequence[str] = ()
     headings: Mapping[str, str] = {}  # Where a column's name does not say it well.
     money_fields: Sequence[str] = ("amount",)  # In the row's `currency_of`.
     related: Sequence[str] = ()  # Prefetched.
@@ -181,7 +182,7 @@ class RecordAdmin(ModelAdmin):
     def export(self, request: HttpRequest, rows: QuerySet[Any], order: str) -> HttpResponseBase:
         require_role(request, BOOKKEEPERS)
         actions.log(request.user, "Export", None, f"Exports {self.title.lower()}.", inputs=request.GET.dict())
-        names = ["pk", *(name for name in self.columns if name not in ("id", "currency"))]
+        names = ["pk", *(name for name in self.columns if name not in ("id", "currency")), *self.also_exported]
         has_money = any(name in self.money_fields for name in names)
 
         def lines() -> Iterator[list[object]]:

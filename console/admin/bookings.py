@@ -95,9 +95,9 @@ def _attempts(state: PlanState, payments: list[Payment]) -> Table:
 @admin.register(Plan)
 class PlanAdmin(RecordAdmin):
     title, section, icon = "Bookings", "", "hotel"
-    columns = ["booking", "status", "total", "paid", "open", "merchant", "check_in", "deadline_at"]
+    columns = ["booking", "status", "total", "paid", "refunded", "open", "merchant", "check_in", "deadline_at"]
     facts = ["time_zone", "policy", "provider", "created_at", "version", "id"]
-    money_fields = ["total", "paid", "open"]
+    money_fields = ["total", "paid", "refunded", "open"]
     headings = {"open": "Still due", "check_in": "Check-in"}
     filters = ["created_at__gte", "created_at__lt"]
     record_actions = [

@@ -40,6 +40,7 @@ def _audit_tile() -> dict[str, object]:
 @page("")
 def home(request: HttpRequest) -> HttpResponse:
     health = [_audit_tile(), *(_tile(request, watch) for watch in WATCHES if watch.alarming)]
+    work = [_tile(request, watch) for watch in WATCHES if not watch.alarming]
     coming_due, is_cut_short = charts.coming_due()
     return render(
         request,
@@ -49,7 +50,7 @@ def home(request: HttpRequest) -> HttpResponse:
         pauses=ProviderPause.objects.all(),
         paused_jobs=PeriodicTask.objects.filter(enabled=False).values_list("name", flat=True),
         health=health,
-        work=[_tile(request, watch) for watch in WATCHES if not watch.alarming],
+        work=[tile for tile in work if tile["tone"] and tile["url"]],
         volume=charts.volume(),
         coming_due=coming_due,
         is_cut_short=is_cut_short,

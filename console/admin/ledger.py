@@ -21,7 +21,7 @@ class AccountAdmin(RecordAdmin):
 class EntryAdmin(AccountAdmin):
     title, section, icon = "Ledger entries", "Finance", "menu_book"
     columns = ["id", "kind", "account", "party", "debit", "credit", "belongs_to", "posted_at"]
-    facts = ["posting", "cause"]
+    facts = also_exported = ["posting", "cause"]
     money_fields = ["debit", "credit"]
     order = "-posted_at"
     filters = ["subledger", "cause", "account", "party", "currency", "kind", "posted_at__gte", "posted_at__lt"]

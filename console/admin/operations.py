@@ -181,6 +181,10 @@ class ProviderEventAdmin(RecordAdmin):
             return words(f"{notice['kind']} {notice['outcome']['result']}")
         return f"Dispute {notice['status']}" if "status" in notice else "Hold ended"
 
+    def show_notice(self, row: ProviderEvent) -> dict[str, Any]:
+        """Without what brings the cardholder through authentication, which is the cardholder's secret."""
+        return {name: part | {"action": None} if name == "outcome" else part for name, part in row.notice.items()}
+
     def show_payment_reference(self, row: ProviderEvent) -> Link | None:
         reference = row.notice.get("payment_reference")
         return reference and Link(Code(reference), f"{reverse('admin:find')}?{urlencode({'q': reference})}")

@@ -119,7 +119,7 @@ def _same_card(payment: Payment) -> Table:
     for other, row in zip(others, table.rows, strict=True):
         same = all(getattr(other, name) == getattr(payment, name) for name in ("reference", "amount", "currency"))
         # Two parts of one plan can match in all of these, but each has a charge of its own.
-        if same and other.owner == payment.owner and other.refundable and payment.refundable:
+        if same and payment.reference and other.owner == payment.owner and other.refundable and payment.refundable:
             row[1] = "A charge, and likely a duplicate: same order and amount"  # type: ignore[index]
     return table
 
@@ -138,6 +138,7 @@ class PaymentAdmin(RecordAdmin):
         "payout",
         "id",
     ]
+    also_exported = ["provider_reference"]
     headings = {"payout": "First payout after settlement"}
     tabs = [Tab("All"), Tab("Failed", ~Q(failure_code=""))]
     filters = ["merchant", "created_at__gte", "created_at__lt"]
@@ -189,7 +190,7 @@ class PaymentAdmin(RecordAdmin):
             tables.append(admin_of(Row).table(settled, "In settlement reports", ["kind", "day", "fee", "net"]))
         return Story(
             Amount(row.amount, row.currency),
-            self.show_status(row),
+            "needs_a_person" if any(operation.attention for operation in operations) else self.show_status(row),
             " ".join([standing(row), *(operation.attention for operation in operations)]).strip(),
             {name: Amount(amount, row.currency) for name, amount in figures.items()},
             [table for table in tables if table.rows],
