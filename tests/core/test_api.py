@@ -1,12 +1,17 @@
+import json
 import re
+from urllib.parse import urlencode
 
 import pytest
 from django.core.management import call_command
+from django.test import Client as Browser
 from drf_spectacular.validation import validate_schema
 
+from config.reference.examples import example_bodies
 from core.clients import issue_key
-from core.models import ApiKey, Request
+from core.models import ApiKey, Event, Request
 from payments.models import Payment
+from tests.core.test_openapi import operations
 from tests.factories import ClientFactory, MerchantFactory
 
 
@@ -50,6 +55,7 @@ def test_other_mistakes_are_problems_too(quiet_world):
     assert quiet_world.request("DELETE", "payments/x")["code"] == "method_not_allowed"
     assert quiet_world.get("wallets/a%00b")["field"] == "player"
     assert quiet_world.get("payments?cursor=x")["field"] == "cursor"
+    assert quiet_world.get("payments?merchant=")["field"] == "merchant"
     assert quiet_world.get("payments?colour=red")["field"] == "colour"
     assert quiet_world.pay(key="x" * 256)["field"] == "Idempotency-Key"
 
@@ -93,6 +99,30 @@ def test_a_bound_client_sees_and_moves_only_its_own_merchants_money(world):
     assert world.get("payments")["results"] == world.events() == []
     assert world.pay(merchant="other")["status"] == "captured"
     assert [event["data"]["merchant"] for event in world.events()] == ["other"]
+
+
+def test_no_route_shows_or_changes_anything_for_a_client_of_another_merchant(world, records):
+    MerchantFactory(id="other")
+    world.pay(5000)
+    world.advance(days=3)
+    records["payout"] = world.post("payouts", {"merchant": "shop", "amount": 100, "currency": "EUR"})["id"]
+    world.advance()
+    events_before = Event.objects.count()
+    browser = Browser(headers={"Authorization": f"Bearer {issue_key(ClientFactory(merchant='other'))}"})
+    needed = {"merchant": "shop", "currency": "EUR", "account": "available", "month": "2026-12"}
+
+    for name, (method, path, operation) in operations(world.get("openapi.json")).items():
+        asked = [found for found in operation.get("parameters", []) if found["in"] == "query" and found.get("required")]
+        url = f"{path.format(**records)}?{urlencode({found['name']: needed[found['name']] for found in asked})}"
+        body = json.dumps(example_bodies("2027-06-01").get(name))
+        reply = browser.generic(method.upper(), url, body, headers={"Idempotency-Key": name})
+        text = reply.getvalue().decode()
+        if reply.status_code == 200:
+            assert method == "get", name
+            assert not re.search(r"shop|example|booking-1|player-1|EUR", text), name
+        else:
+            assert json.loads(text)["code"] in ("forbidden", "not_found", "no_authorization"), name
+    assert Event.objects.count() == events_before
 
 
 def test_a_flood_gets_429_and_leaves_the_key_usable(world, settings):

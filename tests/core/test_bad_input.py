@@ -4,7 +4,6 @@ import json
 import os
 from urllib.parse import quote
 
-import pytest
 import schemathesis
 from django.test import Client as Browser
 from hypothesis import HealthCheck, Phase, given, seed, settings
@@ -13,10 +12,8 @@ from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
-from config.reference.examples import EXAMPLE_PARAMETERS
 from config.wsgi import application
 from tests.core.test_openapi import operations
-from tests.factories import MerchantFactory, PackFactory
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 4))  # For each operation.
 CHECKS = [
@@ -28,18 +25,6 @@ CHECKS = [
 NEVER_VALID = ["a\0b", "\ud800", 2**63, -(2**63) - 1, 10**400, float("nan"), [[[[[]]]]]]
 EXTREME_DATES = ["0001-01-01", "9999-12-31"]
 EXTREME_TIMES = ["0001-01-01T00:00:00+23:59", "9999-12-31T23:59:59-23:59"]
-
-
-@pytest.fixture
-def records(world):
-    """Real records for requests to name, so that they get past the look-ups."""
-    MerchantFactory(id="example"), PackFactory(id="handful")
-    world.book(booking="booking-1")
-    return EXAMPLE_PARAMETERS | {
-        "payment": world.hold(10**6)["id"],
-        "purchase": world.buy(player="player-1", pack="handful")["id"],
-        "spend": world.spend(1, "player-1")["id"],
-    }
 
 
 def test_generated_requests_get_the_answers_that_are_described(world, records):
@@ -65,7 +50,9 @@ def test_generated_requests_get_the_answers_that_are_described(world, records):
         def send(case, is_aimed):
             if is_aimed:
                 case.path_parameters, case.body = name_real_records(case.path_parameters), name_real_records(case.body)
-            response = case.call_and_validate(headers={"Authorization": f"Bearer {world.key}"}, checks=CHECKS)
+            # A value of the wrong type can become a good one on its way into a URL.
+            asked = CHECKS if is_aimed or case.method == "GET" else [*CHECKS, checks.negative_data_rejection]
+            response = case.call_and_validate(headers={"Authorization": f"Bearer {world.key}"}, checks=asked)
             statuses.add(response.status_code)
             if response.status_code >= 400:
                 described = case.operation.definition.raw["responses"][str(response.status_code)]["description"]

@@ -94,6 +94,8 @@ def test_parts_paid_since_the_backup_are_marked_paid_and_other_charges_become_br
     world.advance(hours=1)
     assert f"{provider}: 2 rows recovered, 1 breaks open. It stays paused" in catch_up()
     world.advance(hours=1)
+    lifting = Staff("operator").open(ProviderPause, provider).click("Resume provider").confirm()
+    assert "only the `catch_up` command" in lifting
     assert is_paused(world)
     assert world.moved() == before
     assert [charge["status"] for charge in world.plan()["charges"]] == ["succeeded"] * 3
