@@ -29,6 +29,8 @@ from schedules.models import Plan
 
 START = datetime(2027, 1, 4, 12, tzinfo=UTC)
 PROVIDER_FAULTS = ("error_rate", "lost_request_rate", "lost_reply_rate", "rate_limited_rate")
+PROVIDER_FAULT_RATES = [0, 0.05, 0.25]
+MISHAP_RATES = [0.005, 0.02, 0.06]
 LONGEST_GAP = timedelta(days=3)
 BEAT = [job for job in JOBS.values() if job.name not in ("audit", "reconcile_providers")]  # The judge does those.
 MOST_ROUNDS_A_GAP = 30
@@ -106,8 +108,8 @@ class Run:
         return bool(self._simulator("tick")["next_due_at"] or judge.unfinished())
 
     def _change_weather(self) -> None:
-        self.hazards.rate = self.dice.choice([0.005, 0.02, 0.06])
-        rates = {fault: self.dice.choice([0, 0.05, 0.25]) for fault in PROVIDER_FAULTS}
+        self.hazards.rate = self.dice.choice(MISHAP_RATES)
+        rates = {fault: self.dice.choice(PROVIDER_FAULT_RATES) for fault in PROVIDER_FAULTS}
         outage = self.dice.random() < 0.1
         self.hazards.injected["provider outage"] += outage
         self._simulator("faults", **rates, outage=outage, seed=self.dice.getrandbits(32))

@@ -25,6 +25,22 @@ MERCHANTS = ["shop", "hotel", "studio"]
 PAID_ON_SCHEDULE = "studio"
 # A partial approval is left out: by design its money is not booked until a person has seen to it.
 TOKENS = ["tok_ok"] * 20 + [token for token, card in CARDS.items() if not (card.delay_seconds or card.partial)]
+# How often a client takes each step, which is a method of `Workload`.
+MIX = {
+    "spend": 60,
+    "spend_in_batch": 24,
+    "grant": 8,
+    "follow_up_spend": 4,
+    "buy": 5,
+    "refund_purchase": 3,
+    "pay": 5,
+    "change_payment": 7,
+    "book": 3,
+    "change_plan": 3,
+    "move_funds": 2,
+    "act_at_provider": 4,
+    "repeat": 10,
+}
 PLAYERS = 12
 RECENT = 6  # Requests crowd on the latest few records, so that they meet.
 TRY_AGAIN = ("unavailable", "rate_limited", "idempotency_key_in_use")
@@ -52,21 +68,6 @@ class Workload:
         self._disputes: list[str] = []
         self._numbers = count()
         self._listening = Lock()
-        self._weights: dict[Callable[[], object], int] = {
-            self._spend: 60,
-            self._spend_in_batch: 24,
-            self._grant: 8,
-            self._follow_up_spend: 4,
-            self._buy: 5,
-            self._refund_purchase: 3,
-            self._pay: 5,
-            self._change_payment: 7,
-            self._book: 3,
-            self._change_plan: 3,
-            self._move_funds: 2,
-            self._act_at_provider: 4,
-            self._repeat: 10,
-        }
 
     def set_up(self) -> None:
         for name in MERCHANTS:
@@ -86,7 +87,8 @@ class Workload:
         if waiting and self.dice.random() < min(len(waiting) / 30, 0.9):
             self.resend(self.dice.choice(waiting))
         else:
-            self.dice.choices(list(self._weights), list(self._weights.values()))[0]()
+            [step] = self.dice.choices(list(MIX), list(MIX.values()))
+            getattr(self, f"_{step}")()
 
     def resend(self, ask: Ask) -> None:
         self.repeats += 1
@@ -251,9 +253,8 @@ class Workload:
     def _act_at_provider(self) -> None:
         """What cardholders, banks and the provider's dashboard do behind our back."""
         if self._disputes and self.dice.random() < 0.3:
-            self._simulate(
-                "verdict", f"disputes/{self.dice.choice(self._disputes)}", result=self._either("won", "lost")
-            )
+            result = self.dice.choice(["won", "lost"])
+            self._simulate("verdict", f"disputes/{self.dice.choice(self._disputes)}", result=result)
             return
         made = self._recent(kind := self.dice.choice(["payment", "purchase", "plan"]))
         if not made:
@@ -264,14 +265,11 @@ class Workload:
             return
         money = {"provider_reference": reference, "amount": max(payment["captured"] // self.dice.choice([1, 3]), 1)}
         if payment["status"] == "requires_action":
-            self._simulate("authentication", f"authenticate/{reference}", result=self._either("passed", "failed"))
+            self._simulate("authentication", f"authenticate/{reference}", result=self.dice.choice(["passed", "failed"]))
         elif self.dice.random() < 0.3:
             self._simulate("dashboard refund", "refunds", **money)
         elif dispute := self._simulate("dispute", "disputes", inquiry=self.dice.random() < 0.2, **money):
             self._disputes.append(dispute["id"])
-
-    def _either(self, *results: str) -> str:
-        return self.dice.choice(results)
 
     def _simulate(self, kind: str, path: str, **body: Any) -> Json | None:
         try:
