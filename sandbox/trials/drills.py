@@ -63,7 +63,7 @@ def charge_due_parts(run: Chaos, parts: int) -> None:
         list(pool.map(book, range(parts)))
     run.set_faults(latency_ms=[0, 2000], lost_reply_rate=0.5, webhook_drop_rate=1)
     run.skip(timedelta(days=3))
-    run.wait_for("the first charges", judge.movements)
+    run.wait_for("the first charges", lambda: len(judge.movements()) > parts // 10)
     run.stack.kill(*WORKERS)
     run.flush_redis()
     unrecorded = len(judge.movements()) - Plan.objects.filter(open=0).count()

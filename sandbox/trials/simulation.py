@@ -136,7 +136,7 @@ class Run:
             if self.dice.random() > share * 1.5:
                 self.hazards.in_transit.append(message)
             elif not self.hazards.strikes("lost message", 3):
-                for _ in range(1 + self.hazards.strikes("doubled message", 5)):
+                for _ in range(1 + self.hazards.strikes("doubled message", 10)):
                     self._start(self._deliver, message)
             elif isinstance(message, Hook):
                 self.hazards.in_transit.append(message)  # A provider sends it again. The broker does not.

@@ -116,16 +116,16 @@ def without_parking():
 @pytest.mark.parametrize(
     ("weakened", "steps", "finding"),
     [
-        (without_the_stable_key, ["pay"], "The provider moved"),
-        (without_the_conditional_claim, ["pay", "change_payment"], "Two workers hold"),
-        (without_the_conditional_debit, ["grant", "spend"], "never crosses zero"),
-        (without_credit_once, ["buy", "refund_purchase"], "credited, once"),
-        (without_parking, ["buy", "refund_purchase"], "its parked refunds"),
+        (without_the_stable_key, {"pay": 1}, "The provider moved"),
+        (without_the_conditional_claim, {"pay": 1, "change_payment": 4}, "Two workers hold"),
+        (without_the_conditional_debit, {"grant": 1, "spend": 4}, "never crosses zero"),
+        (without_credit_once, {"buy": 1, "refund_purchase": 2}, "credited, once"),
+        (without_parking, {"buy": 1, "refund_purchase": 2}, "its parked refunds"),
     ],
 )
 def test_a_missing_guard_is_caught(monkeypatch, weakened, steps, finding):
     """To keep this short, clients take only the steps that meet the guard, with plain cards in bad weather."""
-    monkeypatch.setattr(workload, "MIX", dict.fromkeys(steps, 1))
+    monkeypatch.setattr(workload, "MIX", steps)
     monkeypatch.setattr(workload, "TOKENS", ["tok_ok"])
     monkeypatch.setattr(simulation, "MISHAP_RATES", [0.05])
     monkeypatch.setattr(simulation, "PROVIDER_FAULT_RATES", [0.15])
