@@ -1,10 +1,11 @@
 """Sends events to endpoints as Standard Webhooks, at least once."""
 
-from concurrent.futures import ThreadPoolExecutor
+import asyncio
+import time
 from datetime import UTC, datetime, timedelta
 
+import aiohttp
 import msgspec
-import requests
 from celery import shared_task
 from django.db import connection
 from django.db.models import Min, Q, QuerySet
@@ -14,11 +15,13 @@ from core import clock
 from core.jobs import wake
 from core.models import Delivery, Endpoint, new_signing_secret
 from core.outbox import EventView
+from core.unit import unit_of_work
 
 # After the last gap the delivery goes on daily, for an event that is never given up is never lost.
 GAPS = [timedelta(seconds=seconds) for seconds in (5, 60, 300, 1800, 7200, 18_000, 36_000, 86_400)]
 TIMEOUT_SECONDS = 10
 SENT_TOGETHER = 16
+BATCH_SIZE = 500
 LEASE = timedelta(minutes=1)
 ATTEMPTS_LOGGED = 50
 SECRETS_OVERLAP = timedelta(hours=24)
@@ -52,27 +55,42 @@ def wake_endpoints() -> None:
 def deliver(endpoint_ids: list[str]) -> None:
     for endpoint in Endpoint.objects.filter(pk__in=endpoint_ids):
         busy = Endpoint.objects.filter(pk=endpoint.pk)
-        with requests.Session() as session, ThreadPoolExecutor(SENT_TOGETHER) as pool:
-            while busy.filter(active=True).update(busy_until=clock.now() + LEASE):
-                if not _deliver_some(endpoint, session, pool):
-                    break
+        while busy.filter(active=True).update(busy_until=clock.now() + LEASE):
+            if not _deliver_some(endpoint):
+                break
         busy.update(busy_until=None)
 
 
-def _deliver_some(endpoint: Endpoint, session: requests.Session, pool: ThreadPoolExecutor) -> bool:
+def _deliver_some(endpoint: Endpoint) -> bool:
     """Returns whether any got through, so that a dead endpoint gives its worker back."""
-    batch = list(_due(endpoint).select_related("event").order_by("run_at")[: 4 * SENT_TOGETHER])
+    batch = list(_due(endpoint).select_related("event").order_by("run_at")[:BATCH_SIZE])
     connection.close()
-    answers = list(pool.map(lambda delivery: _post(endpoint, session, EventView.of(delivery.event)), batch))
+    answers = asyncio.run(_post_all(endpoint, batch))
     now = clock.now()
-    for delivery, answer in zip(batch, answers, strict=True):
-        if answer.startswith("HTTP 2"):
-            delivery.delivered_at, delivery.run_at = now, None
-        else:
-            delivery.run_at = now + GAPS[min(len(delivery.attempts), len(GAPS) - 1)]
-        delivery.attempts = [*delivery.attempts, {"at": now.isoformat(), "answer": answer}][-ATTEMPTS_LOGGED:]
-    Delivery.objects.bulk_update(batch, ["run_at", "delivered_at", "attempts"])
+    with unit_of_work():
+        for delivery, answer in answers:
+            if answer.startswith("HTTP 2"):
+                delivery.delivered_at, delivery.run_at = now, None
+            else:
+                delivery.run_at = now + GAPS[min(len(delivery.attempts), len(GAPS) - 1)]
+            delivery.attempts = [*delivery.attempts, {"at": now.isoformat(), "answer": answer}][-ATTEMPTS_LOGGED:]
+            delivery.store()
     return any(delivery.run_at is None for delivery in batch)
+
+
+async def _post_all(endpoint: Endpoint, batch: list[Delivery]) -> list[tuple[Delivery, str]]:
+    """Leaves the rest of the batch due if the endpoint is too slow to take it within the lease."""
+    answers, waiting, give_up_at = [], iter(batch), time.monotonic() + LEASE.total_seconds() / 2
+    signers = [Webhook(secret) for secret in _secrets(endpoint)]
+
+    async def post_in_turn() -> None:
+        while time.monotonic() < give_up_at and (delivery := next(waiting, None)):
+            answers.append((delivery, await _post(session, endpoint.url, signers, EventView.of(delivery.event))))
+
+    timeout = aiohttp.ClientTimeout(TIMEOUT_SECONDS)
+    async with aiohttp.ClientSession(timeout=timeout, cookie_jar=aiohttp.DummyCookieJar()) as session:
+        await asyncio.gather(*(post_in_turn() for _ in range(SENT_TOGETHER)))
+    return answers
 
 
 def rotate_secret(endpoint: Endpoint) -> None:
@@ -86,24 +104,19 @@ def _secrets(endpoint: Endpoint) -> list[str]:
     return [endpoint.secret, endpoint.old_secret] if overlaps else [endpoint.secret]
 
 
-def _post(endpoint: Endpoint, session: requests.Session, event: EventView) -> str:
+async def _post(session: aiohttp.ClientSession, url: str, signers: list[Webhook], event: EventView) -> str:
     body = msgspec.json.encode(event)
     sent_at = datetime.now(UTC)  # The receiver checks a signature's age by its own wall clock.
     headers = {
         "Content-Type": "application/json",
         "webhook-id": event.id,
         "webhook-timestamp": str(int(sent_at.timestamp())),
-        "webhook-signature": " ".join(
-            Webhook(key).sign(event.id, sent_at, body.decode()) for key in _secrets(endpoint)
-        ),
+        "webhook-signature": " ".join(signer.sign(event.id, sent_at, body.decode()) for signer in signers),
     }
     try:
-        # Streaming leaves the reply's body unread, however long it is.
-        with session.post(
-            endpoint.url, body, headers=headers, timeout=TIMEOUT_SECONDS, allow_redirects=False, stream=True
-        ) as response:
-            return f"HTTP {response.status_code}"
-    except requests.RequestException as error:
+        async with session.post(url, data=body, headers=headers, allow_redirects=False) as response:
+            return f"HTTP {response.status}"  # The reply's body stays unread, however long it is.
+    except (aiohttp.ClientError, TimeoutError) as error:
         return type(error).__name__
 
 
