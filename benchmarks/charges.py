@@ -66,7 +66,7 @@ def measure(run: Run) -> Iterator[Result]:
     def is_charged() -> bool:
         calls = Operation.objects.filter(run_at__isnull=False, status="unknown").count()
         connections = query("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()")
-        most.update(calls=max(most["calls"], calls), connections=max(most["connections"], int(str(connections))))
+        most.update(calls=max(most["calls"], calls), connections=max(most["connections"], connections))
         unpaid = (Charge.objects.filter(status__in=["queued", "in_progress"]), Charge.objects.filter(run_at=due_at))
         return not any(charges.exists() for charges in unpaid)
 

@@ -3,7 +3,7 @@
 import sys
 from datetime import date, time
 from functools import partial
-from itertools import count
+from typing import Any
 from uuid import uuid4
 
 from django.conf import settings
@@ -53,7 +53,7 @@ def player(number: int) -> str:
     return f"player-{number}"
 
 
-def query(sql: str, *parameters: object) -> object:
+def query(sql: str, *parameters: object) -> Any:
     with connection.cursor() as cursor:
         cursor.execute(sql, parameters)  # type: ignore[arg-type]
         return cursor.fetchone()[0] if cursor.description else None
@@ -77,9 +77,8 @@ def _open_wallets(players: list[str]) -> None:
 def book_plans(how_many: int, check_in: date) -> None:
     """Each has one charge, due at 09:00 UTC two days before check-in."""
     merchant, parts = Merchant.objects.get(pk=NAME), [Part(percent="100", days_before_check_in=2)]
-    for start in count(0, 100):
-        if not (bookings := [uuid4().hex[:12] for _ in range(start, min(start + 100, how_many))]):
-            return
+    for start in range(0, how_many, 100):
+        bookings = [uuid4().hex[:12] for _ in range(min(100, how_many - start))]
         with unit_of_work():
             lock(*map(booking_subledger, bookings))
             for booking in bookings:

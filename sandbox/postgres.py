@@ -37,6 +37,9 @@ def start(supervisor: Supervisor, folder: Path, *, port: int, password: str) -> 
             "port": port,
             "unix_socket_directories": "",
             "max_connections": 200,
+            "shared_buffers": "512MB",
+            "max_wal_size": "2GB",
+            "jit": "off",  # Compiling takes longer than any of these queries does.
             "timezone": "UTC",
         }
         options = [f"--{name}={value}" for name, value in settings.items()]
