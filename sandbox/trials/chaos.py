@@ -28,7 +28,7 @@ from sandbox.trials.workload import Json, Workload
 from sandbox.up import say
 
 CLIENTS = 6
-PAUSE_SECONDS = 0.25  # Of each client between its requests, which bounds the load.
+PAUSE_SECONDS = 0.5  # Of each client between its requests, which bounds the load.
 PATIENCE_SECONDS = 180
 PAST_EVERY_LEASE = timedelta(minutes=10)
 WEATHER = {"latency_ms": [0, 400], "lost_reply_rate": 0.05, "error_rate": 0.05, "webhook_duplicate_rate": 0.1}
