@@ -98,7 +98,8 @@ class StripeProvider(Provider):
         match call.kind:
             case Kind.AUTHORIZE:
                 # The commonest call. Raw, it skips the SDK's objects, which cost as much as the request.
-                reply = self._client.raw_request("post", "/v1/payment_intents", **self._authorization(call), **options)
+                arguments: Json = {**self._authorization(call), **options}
+                reply = self._client.raw_request("post", "/v1/payment_intents", **arguments)
                 return objects.authorization(reply.data)
             case Kind.REFUND:
                 refund = self._api.refunds.create(
