@@ -9,7 +9,7 @@ from django.db.models import Q
 
 from core import clock
 from core.ids import subledger_number
-from core.records import InSubledger, Record, due_index, folded
+from core.records import InSubledger, Record, Sibling, due_index, folded
 
 
 class Subledger(models.Model):
@@ -130,7 +130,7 @@ class Endpoint(models.Model):
 
 class Delivery(InSubledger):
     endpoint = models.ForeignKey(Endpoint, models.PROTECT, db_index=False)
-    event = models.ForeignKey(Event, models.CASCADE)
+    event = Sibling(Event, models.CASCADE)
     run_at = models.DateTimeField(null=True)
     delivered_at = models.DateTimeField(null=True)
     attempts = models.JSONField(default=list)

@@ -74,6 +74,17 @@ class Record(InSubledger):
         raise LookupError(f"No {cls.__name__} has the ID {record_id}")
 
 
+class Sibling(models.ForeignKey):  # type: ignore[type-arg]
+    """A foreign key to a row of the same subledger, which its joins and look-ups name."""
+
+    def get_joining_fields(self, reverse_join: bool = False) -> Any:
+        ours, theirs = (model._meta.get_field("subledger") for model in (self.model, self.related_model))
+        return (*super().get_joining_fields(reverse_join), (theirs, ours) if reverse_join else (ours, theirs))
+
+    def get_extra_descriptor_filter(self, instance: Any) -> dict[str, int]:
+        return {"subledger": instance.subledger}
+
+
 def append_only() -> pgtrigger.Trigger:
     return pgtrigger.Trigger(
         name="append_only",

@@ -3,7 +3,7 @@ from django.db import models
 from django.db.models import F, Q
 
 from core import clock
-from core.records import InSubledger, Record, append_only
+from core.records import InSubledger, Record, Sibling, append_only
 from ledger.chart import DEBTS, Code
 
 
@@ -164,7 +164,7 @@ class Adjustment(Record):
     reason = models.TextField()
     asked_by = models.TextField()
     approved_by = models.TextField()
-    reverses = models.ForeignKey("self", models.PROTECT, null=True, related_name="reversals", db_index=False)
+    reverses = Sibling("self", models.PROTECT, null=True, related_name="reversals", db_index=False)
 
     class Meta:
         indexes = [models.Index(name="adjustment_time", fields=["created_at"])]

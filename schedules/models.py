@@ -6,7 +6,7 @@ from django.db.models import F, Q
 from django_fsm import GET_STATE, FSMField, transition
 
 from core.models import Subledger
-from core.records import Record, due_index, folded
+from core.records import Record, Sibling, due_index, folded
 from payments.models.merchants import ProviderName, merchant_link
 from payments.routing import Card
 
@@ -145,7 +145,7 @@ class Charge(Record):
 
     Status = ChargeStatus
 
-    plan = models.ForeignKey(Plan, models.PROTECT, related_name="charges", db_index=False)
+    plan = Sibling(Plan, models.PROTECT, related_name="charges", db_index=False)
     position = models.SmallIntegerField()
     percent = models.DecimalField(max_digits=24, decimal_places=20)
     days_before_check_in = models.SmallIntegerField(null=True, help_text="Empty for a part that is due at booking.")
@@ -209,7 +209,7 @@ class Change(Record):
         APPLIED = "applied"
         DROPPED = "dropped"
 
-    plan = models.ForeignKey(Plan, models.PROTECT, related_name="changes", db_index=False)
+    plan = Sibling(Plan, models.PROTECT, related_name="changes", db_index=False)
     version = models.IntegerField(help_text="The plan's version when it was asked for.")
     status = FSMField(choices=Status, default=Status.PENDING)
     asked_by = models.TextField()

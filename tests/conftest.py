@@ -1,9 +1,12 @@
+import os
+
 import pytest
 from django.conf import settings
 from django.test.utils import setup_databases, teardown_databases
 from pytest_django.live_server_helper import LiveServer
 
 from payments.routing import adapter
+from sandbox import cluster
 from sandbox.folder import DataFolder
 from sandbox.simulator.credentials import provider_settings
 from sandbox.simulator.thread import running
@@ -15,7 +18,8 @@ def database(django_db_blocker):
     """pytest-django's own fixtures end each test with a truncate, which the ledger refuses."""
     with django_db_blocker.unblock():
         made = setup_databases(verbosity=0, interactive=False, serialized_aliases=set())
-        yield
+        with cluster.spread_like(os.environ["DATABASE_URL"]):
+            yield
         teardown_databases(made, verbosity=0)
 
 

@@ -12,7 +12,7 @@ from core import clock, fields
 from core.ids import derived_id
 from core.models import Subledger
 from core.money import MAX_AMOUNT
-from core.records import InSubledger, Record, due_index, folded
+from core.records import InSubledger, Record, Sibling, due_index, folded
 from core.refusals import Invalid
 from ledger.chart import Account, Code
 from payments.models.merchants import merchant_link
@@ -272,7 +272,7 @@ class CardRefund(Record):
         REFUNDED = "refunded"
         FAILED = "failed"
 
-    purchase = models.ForeignKey(Purchase, models.PROTECT, related_name="refunds")
+    purchase = Sibling(Purchase, models.PROTECT, related_name="refunds")
     amount = models.BigIntegerField()
     lots = lot_amounts()
     status = FSMField(choices=Status, default=Status.PARKED)

@@ -6,6 +6,7 @@ from django.db import migrations, models
 
 import core.clock
 import core.models
+import core.records
 
 
 class Migration(migrations.Migration):
@@ -153,7 +154,7 @@ class Migration(migrations.Migration):
                     "endpoint",
                     models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, to="core.endpoint"),
                 ),
-                ("event", models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="core.event")),
+                ("event", core.records.Sibling(on_delete=django.db.models.deletion.CASCADE, to="core.event")),
             ],
             options={
                 "verbose_name_plural": "deliveries",

@@ -4,6 +4,7 @@ import pgtrigger.migrations
 from django.db import migrations, models
 
 import core.clock
+import core.records
 
 
 class Migration(migrations.Migration):
@@ -261,7 +262,7 @@ class Migration(migrations.Migration):
                 ("approved_by", models.TextField()),
                 (
                     "reverses",
-                    models.ForeignKey(
+                    core.records.Sibling(
                         db_index=False,
                         null=True,
                         on_delete=django.db.models.deletion.PROTECT,

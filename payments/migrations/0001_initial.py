@@ -9,6 +9,7 @@ import pgtrigger.migrations
 from django.db import migrations, models
 
 import core.clock
+import core.records
 
 
 class Migration(migrations.Migration):
@@ -268,7 +269,7 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "payment",
-                    models.ForeignKey(
+                    core.records.Sibling(
                         db_index=False,
                         null=True,
                         on_delete=django.db.models.deletion.PROTECT,
@@ -301,7 +302,7 @@ class Migration(migrations.Migration):
                 ("reported_at", models.DateTimeField()),
                 (
                     "payment",
-                    models.ForeignKey(
+                    core.records.Sibling(
                         db_index=False,
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="disputes",

@@ -7,7 +7,7 @@ from django.db.models import Q
 from django_fsm import FSMField, transition
 
 from core import clock
-from core.records import InSubledger, Record, append_only, due_index, folded
+from core.records import InSubledger, Record, Sibling, append_only, due_index, folded
 from payments.models.merchants import ProviderName, merchant_link
 from payments.models.payments import Payment
 from payments.providers.base import UNNAMED, Kind
@@ -31,7 +31,7 @@ class Operation(Record):
 
     Status = OperationStatus
 
-    payment = models.ForeignKey(Payment, models.PROTECT, null=True, related_name="operations", db_index=False)
+    payment = Sibling(Payment, models.PROTECT, null=True, related_name="operations", db_index=False)
     position = models.IntegerField(default=0, help_text="Its turn among the payment's operations.")
     merchant = merchant_link("operations")
     kind = models.TextField(choices=[(kind.value, kind.title()) for kind in Kind])

@@ -2,7 +2,7 @@ from django.db import models
 from django.db.models import F, Q
 from django_fsm import GET_STATE, FSMField, transition
 
-from core.records import Record, due_index, folded
+from core.records import Record, Sibling, due_index, folded
 from ledger.chart import Account, Code
 from payments.models.merchants import ProviderName, merchant_link
 from payments.providers.base import DisputeStatus
@@ -145,7 +145,7 @@ class Payment(Record):
 
 
 class Dispute(Record):
-    payment = models.ForeignKey(Payment, models.PROTECT, related_name="disputes", db_index=False)
+    payment = Sibling(Payment, models.PROTECT, related_name="disputes", db_index=False)
     provider_reference = models.TextField(db_index=True)
     status = FSMField(choices=[(status.value, status.title()) for status in DisputeStatus], default="inquiry")
     amount = models.BigIntegerField(default=0)

@@ -5,6 +5,7 @@ import django_fsm
 from django.db import migrations, models
 
 import core.clock
+import core.records
 
 
 class Migration(migrations.Migration):
@@ -129,7 +130,7 @@ class Migration(migrations.Migration):
                 ("reminded", models.BooleanField(default=False)),
                 (
                     "plan",
-                    models.ForeignKey(
+                    core.records.Sibling(
                         db_index=False,
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="charges",
@@ -164,7 +165,7 @@ class Migration(migrations.Migration):
                 ("before", models.JSONField(default=dict)),
                 (
                     "plan",
-                    models.ForeignKey(
+                    core.records.Sibling(
                         db_index=False,
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="changes",

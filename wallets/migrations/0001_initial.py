@@ -7,6 +7,7 @@ import django_fsm
 from django.db import migrations, models
 
 import core.clock
+import core.records
 
 
 class Migration(migrations.Migration):
@@ -294,7 +295,7 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "purchase",
-                    models.ForeignKey(
+                    core.records.Sibling(
                         on_delete=django.db.models.deletion.PROTECT, related_name="refunds", to="wallets.purchase"
                     ),
                 ),

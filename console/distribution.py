@@ -1,0 +1,155 @@
+"""Spreads the database over a Citus cluster, by subledger. Nothing else in Quittance knows of Citus."""
+
+from typing import Any
+
+import pgtrigger
+from django.apps import apps
+from django.db import connection, transaction
+from django.db.models import Model
+
+SHARDS = 32
+# The tables of the apps below are sharded, unless they are named here.
+OUR_APPS = ("console", "core", "ledger", "payments", "reconciliation", "schedules", "wallets")
+# Sharded tables join these, so each node holds a copy.
+COPIED = ("core_endpoint", "payments_merchant", "payments_riskrule", "reconciliation_match")
+ON_COORDINATOR = (
+    # Settings and totals, which do not grow with the money.
+    *("core_apikey", "core_client", "core_feed", "core_jobrun", "payments_providerpause"),
+    *("ledger_accountcode", "ledger_journalbatch", "ledger_period", "ledger_rollup"),
+    *("console_staffaction", "wallets_itemprice", "wallets_pack"),
+    # A provider's reports are one subledger, and are matched in temporary tables, which no worker can see.
+    *("reconciliation_bankpayout", "reconciliation_break", "reconciliation_feed"),
+    *("reconciliation_report", "reconciliation_row", "reconciliation_uploadpart"),
+)
+SETTINGS = {
+    "citus.enable_unsafe_triggers": "on",  # Ours look at one subledger at a time, so a shard is enough for them.
+    "citus.enable_deadlock_prevention": "off",  # Its locks on whole shards would cut across our lock order.
+    "citus.multi_shard_modify_mode": "sequential",  # One connection to each worker, and so one snapshot of it.
+    "citus.copy_switchover_threshold": "1GB",  # A statement's entries must reach their shard in one piece,
+    "citus.local_copy_flush_threshold": "1GB",  # or the zero-sum trigger would see half a posting.
+}
+KEYS = """
+    SELECT conname, conrelid::regclass::text, pg_get_constraintdef(oid) FROM pg_constraint
+    WHERE contype = %s AND conrelid = ANY (%s::regclass[]) AND (confrelid = 0 OR confrelid = ANY (%s::regclass[]))
+      AND conrelid <> 'core_subledger'::regclass AND pg_get_constraintdef(oid) !~ '\\msubledger\\M'"""
+
+
+class CannotDistribute(Exception):
+    pass
+
+
+def sharded() -> dict[str, type[Model]]:
+    """By table, with the subledgers themselves first."""
+    models = [model for app in OUR_APPS for model in apps.get_app_config(app).get_models(include_auto_created=True)]
+    by_table = {model._meta.db_table: model for model in models if not model._meta.proxy}
+    tables = sorted(by_table.keys() - {*COPIED, *ON_COORDINATOR}, key=lambda table: (table != "core_subledger", table))
+    return {table: by_table[table] for table in tables}
+
+
+def obstacles() -> list[str]:
+    """What in the schema Citus could not distribute. It needs no Citus to tell."""
+    tables = list(sharded())
+    keyed = _column("SELECT attrelid::regclass::text FROM pg_attribute WHERE attname = 'subledger' AND attnotnull")
+    unkeyed = [table for table in tables[1:] if table not in keyed]
+    unique_keys = _column(
+        """SELECT indexrelid::regclass::text FROM pg_index JOIN pg_attribute ON attrelid = indrelid
+           WHERE indrelid = ANY (%s::regclass[]) AND attname = 'subledger' AND attnum <> ALL (indkey)
+             AND (indisunique OR indisexclusion)
+             AND NOT (indisprimary AND pg_get_indexdef(indexrelid) LIKE '%%(id)')""",
+        tables,
+    )
+    foreign_keys = _column(
+        """SELECT conname FROM pg_constraint WHERE contype = 'f' AND CASE WHEN conrelid = ANY (%s::regclass[])
+               THEN confrelid <> ALL (%s::regclass[]) ELSE confrelid = ANY (%s::regclass[]) END""",
+        tables,
+        [*tables, *COPIED],
+        tables,
+    )
+    return [
+        *(f"The table {table} has no subledger." for table in unkeyed),
+        *(f"The unique key {name} leaves out the subledger." for name in unique_keys),
+        *(f"The foreign key {name} joins the shards to a table that is not on them." for name in foreign_keys),
+    ]
+
+
+def keep_distributed(**_: object) -> None:
+    """Runs after `migrate`, which may have brought new tables and functions."""
+    if is_distributed():
+        distribute()
+
+
+def is_distributed() -> bool:
+    return _has_citus() and "core_subledger" in _spread_tables()
+
+
+@transaction.atomic
+def distribute(shards: int = SHARDS) -> list[str]:
+    """Returns the tables that were not yet spread. Tables that come later take the first ones' number of shards."""
+    if not _has_citus():
+        raise CannotDistribute("This database has no Citus extension. docs/scaling.md tells how to set up a cluster.")
+    if not _column("SELECT nodename FROM citus_get_active_worker_nodes() AS worker (nodename, port)"):
+        raise CannotDistribute("The cluster has no worker. Add one with citus_add_node.")
+    if found := obstacles():
+        raise CannotDistribute(" ".join(found))
+    database = connection.ops.quote_name(connection.settings_dict["NAME"])
+    for name, value in SETTINGS.items():
+        _column(f"SET {name} = '{value}'; ALTER DATABASE {database} SET {name} = '{value}'")
+    # Citus finds a statement's shards in its parameters, which a generic plan does not know.
+    _column("ALTER FUNCTION ledger_post RESET ALL; ALTER FUNCTION wallet_spend RESET ALL")
+
+    spread = _spread_tables()
+    new = [table for table in (*COPIED, *sharded()) if table not in spread]
+    # The triggers would refuse to let the rows move.
+    triggers = [(model, trigger) for model, trigger in pgtrigger.registered() if model._meta.db_table in new]
+    for model, trigger in triggers:
+        trigger.uninstall(model)
+    foreign_keys = _take_foreign_keys()
+    for name, table, key in _keys("p"):
+        _column(f"ALTER TABLE {table} DROP CONSTRAINT {name}")
+        _column(f"ALTER TABLE {table} ADD CONSTRAINT {name} {key.replace(')', ', subledger)')}")
+    for table in new:
+        _spread(table, shards)
+    for table in new:
+        _column("SELECT truncate_local_data_after_distributing_table(%s)", table)
+    for statement in foreign_keys:
+        _column(statement)
+    for model, trigger in triggers:
+        trigger.install(model)
+    return new
+
+
+def _take_foreign_keys() -> list[str]:
+    """Drops those between sharded tables that leave out the subledger, and returns what puts them back with it."""
+    keys = _keys("f")
+    for name, table, _ in keys:
+        _column(f"ALTER TABLE {table} DROP CONSTRAINT {name}")
+    return [f"ALTER TABLE {table} ADD CONSTRAINT {name} {key.replace(')', ', subledger)')}" for name, table, key in keys]
+
+
+def _keys(kind: str) -> list[tuple[str, str, str]]:
+    with connection.cursor() as cursor:
+        cursor.execute(KEYS, [kind, list(sharded()), list(sharded())])
+        return cursor.fetchall()
+
+
+def _spread(table: str, shards: int) -> None:
+    if table in COPIED:
+        _column("SELECT create_reference_table(%s)", table)
+    elif table == "core_subledger":
+        _column("SELECT create_distributed_table(%s, 'id', shard_count => %s)", table, shards)
+    else:
+        _column("SELECT create_distributed_table(%s, 'subledger', colocate_with => 'core_subledger')", table)
+
+
+def _has_citus() -> bool:
+    return "citus" in _column("SELECT extname FROM pg_extension")
+
+
+def _spread_tables() -> list[str]:
+    return _column("SELECT logicalrelid::text FROM pg_dist_partition WHERE partmethod = 'h' OR repmodel = 't'")
+
+
+def _column(sql: str, *parameters: Any) -> list[Any]:
+    with connection.cursor() as cursor:
+        cursor.execute(sql, parameters or None)
+        return [row[0] for row in cursor.fetchall()] if cursor.description else []
