@@ -3,6 +3,7 @@
 up                   Run a sandbox, with its own PostgreSQL, Redis and provider simulator
 web, worker, beat    Run one of production's processes; options go to granian or Celery
 simulate, chaos      Try exactly-once under injected faults, or under kill -9, on throw-away servers
+failover             Kill a throw-away primary under load, and check its promoted standby
 help                 List the other commands, such as migrate and audit
 """
 
@@ -36,7 +37,7 @@ def main(home: Path = Path()) -> None:
         print(__doc__, end="")
     elif command == "up":
         import_module("sandbox.up").main(options, os.environ.get("QUITTANCE_DATA_DIR") or default_data_dir)
-    elif command in ("simulate", "chaos"):
+    elif command in ("simulate", "chaos", "failover"):
         getattr(import_module("sandbox.trials.cli"), command)(options)
     else:
         try:

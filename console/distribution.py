@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import pgtrigger
 from django.apps import apps
 from django.db import connection, transaction
 from django.db.models import Model
@@ -28,10 +27,6 @@ SETTINGS = {
     "citus.copy_switchover_threshold": "1GB",  # A statement's entries must reach their shard in one piece,
     "citus.local_copy_flush_threshold": "1GB",  # or the zero-sum trigger would see half a posting.
 }
-KEYS = """
-    SELECT conname, conrelid::regclass::text, pg_get_constraintdef(oid) FROM pg_constraint
-    WHERE contype = %s AND conrelid = ANY (%s::regclass[]) AND (confrelid = 0 OR confrelid = ANY (%s::regclass[]))
-      AND conrelid <> 'core_subledger'::regclass AND pg_get_constraintdef(oid) !~ '\\msubledger\\M'"""
 
 
 class CannotDistribute(Exception):
@@ -96,39 +91,34 @@ def distribute(shards: int = SHARDS) -> list[str]:
         _column(f"SET {name} = '{value}'; ALTER DATABASE {database} SET {name} = '{value}'")
     # Citus finds a statement's shards in its parameters, which a generic plan does not know.
     _column("ALTER FUNCTION ledger_post RESET ALL; ALTER FUNCTION wallet_spend RESET ALL")
+    _column("SELECT create_distributed_function('_pgtrigger_should_ignore(name)')")  # Every trigger calls it.
 
     spread = _spread_tables()
     new = [table for table in (*COPIED, *sharded()) if table not in spread]
-    # The triggers would refuse to let the rows move.
-    triggers = [(model, trigger) for model, trigger in pgtrigger.registered() if model._meta.db_table in new]
-    for model, trigger in triggers:
-        trigger.uninstall(model)
-    foreign_keys = _take_foreign_keys()
-    for name, table, key in _keys("p"):
+    keys = _keys(new)
+    for table, name, _ in reversed(keys):
         _column(f"ALTER TABLE {table} DROP CONSTRAINT {name}")
-        _column(f"ALTER TABLE {table} ADD CONSTRAINT {name} {key.replace(')', ', subledger)')}")
     for table in new:
+        _column(f"ALTER TABLE {table} DISABLE TRIGGER USER")  # They would refuse to let the rows move.
         _spread(table, shards)
-    for table in new:
         _column("SELECT truncate_local_data_after_distributing_table(%s)", table)
-    for statement in foreign_keys:
-        _column(statement)
-    for model, trigger in triggers:
-        trigger.install(model)
+        _column(f"ALTER TABLE {table} ENABLE TRIGGER USER")
+    for table, name, key in keys:
+        _column(f"ALTER TABLE {table} ADD CONSTRAINT {name} {key}")
     return new
 
 
-def _take_foreign_keys() -> list[str]:
-    """Drops those between sharded tables that leave out the subledger, and returns what puts them back with it."""
-    keys = _keys("f")
-    for name, table, _ in keys:
-        _column(f"ALTER TABLE {table} DROP CONSTRAINT {name}")
-    return [f"ALTER TABLE {table} ADD CONSTRAINT {name} {key.replace(')', ', subledger)')}" for name, table, key in keys]
-
-
-def _keys(kind: str) -> list[tuple[str, str, str]]:
+def _keys(tables: list[str]) -> list[tuple[str, str, str]]:
+    """The primary and then the foreign keys, with the subledger added to each that points at a sharded row."""
     with connection.cursor() as cursor:
-        cursor.execute(KEYS, [kind, list(sharded()), list(sharded())])
+        cursor.execute(
+            """SELECT conrelid::regclass::text, quote_ident(conname), CASE
+                   WHEN CASE contype WHEN 'p' THEN conrelid ELSE confrelid END = ANY (%(sharded)s::regclass[])
+                   THEN replace(pg_get_constraintdef(oid), ')', ', subledger)') ELSE pg_get_constraintdef(oid) END
+               FROM pg_constraint WHERE conrelid = ANY (%(tables)s::regclass[]) AND contype IN ('p', 'f')
+               ORDER BY contype DESC""",
+            {"tables": tables, "sharded": list(sharded())[1:]},
+        )
         return cursor.fetchall()
 
 

@@ -22,7 +22,7 @@ def run(address: str, sql: str, *parameters: object) -> list[tuple[object, ...]]
 def spread_like(url: str) -> Iterator[None]:
     """Distributes Django's database over the Citus nodes, if any, of the one at `url`, which shares its server."""
     database = connection.settings_dict["NAME"]
-    nodes = run(url, NODES) if run(url, "SELECT FROM pg_extension WHERE extname = 'citus'") else []
+    nodes = run(url, NODES) if run(url, "SELECT 1 FROM pg_extension WHERE extname = 'citus'") else []
     workers = [make_conninfo(url, host=host, port=port) for host, port, is_coordinator in nodes if not is_coordinator]
     try:
         for worker in workers:

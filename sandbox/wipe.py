@@ -15,10 +15,12 @@ def triggers_off() -> Iterator[CursorWrapper]:
     """What a database's owner can do, and the product never does."""
     guarded = [model._meta.db_table for model in apps.get_models() if getattr(model._meta, "triggers", None)]
     with transaction.atomic(), connection.cursor() as cursor:
-        cursor.execute("".join(f"ALTER TABLE {table} DISABLE TRIGGER USER;" for table in guarded))
+        for table in guarded:
+            cursor.execute(f"ALTER TABLE {table} DISABLE TRIGGER USER")
         yield cursor
         cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")
-        cursor.execute("".join(f"ALTER TABLE {table} ENABLE TRIGGER USER;" for table in guarded))
+        for table in guarded:
+            cursor.execute(f"ALTER TABLE {table} ENABLE TRIGGER USER")
 
 
 def wipe_database() -> None:

@@ -1,4 +1,4 @@
-"""The commands `simulate` and `chaos`. Each exits with 1 if the judge finds anything."""
+"""The commands `simulate`, `chaos` and `failover`. Each exits with 1 if the judge finds anything."""
 
 import argparse
 import sys
@@ -85,4 +85,18 @@ def chaos(arguments: list[str]) -> None:
     _tally("operations", run.clients.operations)
     _tally("kills under load", run.kills)
     say("\n".join(["", *findings[:FINDINGS_SHOWN], f"{len(findings)} findings."]))
+    sys.exit(bool(findings))
+
+
+def failover(arguments: list[str]) -> None:
+    about = "Kills a primary under spend load, promotes its standby, and looks for every acknowledged spend there."
+    parser = argparse.ArgumentParser(prog="failover", description=about)
+    parser.add_argument("--spends", metavar="N", type=positive, default=2000, help="on each server; default: 2000")
+    parser.add_argument("--asynchronous", action="store_true", help="show what an asynchronous standby loses")
+    options = parser.parse_args(arguments)
+    with stage() as (folder, supervisor):
+        from sandbox.trials.failover import drill
+
+        findings = drill(folder, supervisor, spends=options.spends, synchronous=not options.asynchronous)
+    say("\n".join([*findings, f"{len(findings)} findings."]))
     sys.exit(bool(findings))
