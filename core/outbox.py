@@ -63,7 +63,7 @@ def relay() -> int:
 
 def prune_events(limit: int) -> int:
     """Deletes old events, except those that an endpoint has yet to take."""
-    undelivered = Delivery.objects.filter(event=OuterRef("pk"), delivered_at=None)
+    undelivered = Delivery.objects.filter(subledger=OuterRef("subledger"), event=OuterRef("pk"), delivered_at=None)
     old = Event.objects.filter(~Exists(undelivered), number__isnull=False, created_at__lt=clock.now() - EVENTS_KEPT)
     ids = list(old.order_by("number").values_list("pk", flat=True)[:limit])
     Event.objects.filter(pk__in=ids).only("pk").delete()

@@ -17,17 +17,25 @@ CREATE TYPE ledger_leg AS (
 CREATE FUNCTION ledger_post(legs ledger_leg[], now timestamptz) RETURNS void
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 SET enable_hashjoin = off SET enable_mergejoin = off AS $$
+DECLARE
+    owners bigint[];
 BEGIN
     -- A closed month takes no more entries. This read also holds the table lock that a close waits for.
-    now := greatest(now, (SELECT max(ends_at) FROM ledger_period));
+    SELECT greatest(now, (SELECT max(ends_at) FROM ledger_period)), ARRAY(SELECT subledger FROM unnest(legs) WHERE guarded)
+    INTO now, owners;
 
     -- The table's check refuses a debit that the balance does not cover, and with it the whole call.
-    MERGE INTO ledger_balance AS stored USING (
-        SELECT subledger, account, currency, sum(amount) AS amount FROM unnest(legs) WHERE guarded GROUP BY 1, 2, 3
-    ) AS change ON (stored.subledger, stored.account, stored.currency) = (change.subledger, change.account, change.currency)
-    WHEN MATCHED THEN UPDATE SET balance = balance + change.amount
-    WHEN NOT MATCHED THEN INSERT (subledger, account, currency, balance)
-        VALUES (change.subledger, change.account, change.currency, change.amount);
+    IF owners <> '{}' THEN
+        WITH change AS (
+            SELECT subledger, account, currency, sum(amount) AS amount FROM unnest(legs) WHERE guarded GROUP BY 1, 2, 3
+        ), applied AS (
+            UPDATE ledger_balance AS stored SET balance = balance + change.amount FROM change
+            WHERE (stored.subledger, stored.account, stored.currency) = (change.subledger, change.account, change.currency)
+              AND (stored.subledger = ANY (owners) OR owners IS NULL)  -- Names the shards. The OR keeps it off the index.
+            RETURNING change.*
+        )
+        INSERT INTO ledger_balance (subledger, account, currency, balance) TABLE change EXCEPT TABLE applied;
+    END IF;
 
     INSERT INTO ledger_entry (posting, subledger, cause, kind, account, party, currency, amount, posted_at)
     SELECT posting, subledger, cause, kind, account, party, currency, amount, now FROM unnest(legs);
