@@ -4,7 +4,6 @@ from typing import Any
 
 from django.apps import apps
 from django.db import connection, transaction
-from django.db.models import Model
 
 SHARDS = 32
 # The tables of the apps below are sharded, unless they are named here.
@@ -33,22 +32,21 @@ class CannotDistribute(Exception):
     pass
 
 
-def sharded() -> dict[str, type[Model]]:
-    """By table, with the subledgers themselves first."""
+def sharded() -> list[str]:
+    """The tables, with the subledgers themselves first."""
     models = [model for app in OUR_APPS for model in apps.get_app_config(app).get_models(include_auto_created=True)]
-    by_table = {model._meta.db_table: model for model in models if not model._meta.proxy}
-    tables = sorted(by_table.keys() - {*COPIED, *ON_COORDINATOR}, key=lambda table: (table != "core_subledger", table))
-    return {table: by_table[table] for table in tables}
+    tables = {model._meta.db_table for model in models if model._meta.managed and not model._meta.proxy}
+    return ["core_subledger", *sorted(tables - {"core_subledger", *COPIED, *ON_COORDINATOR})]
 
 
 def obstacles() -> list[str]:
     """What in the schema Citus could not distribute. It needs no Citus to tell."""
-    tables = list(sharded())
+    tables = sharded()
     keyed = _column("SELECT attrelid::regclass::text FROM pg_attribute WHERE attname = 'subledger' AND attnotnull")
     unkeyed = [table for table in tables[1:] if table not in keyed]
     unique_keys = _column(
         """SELECT indexrelid::regclass::text FROM pg_index JOIN pg_attribute ON attrelid = indrelid
-           WHERE indrelid = ANY (%s::regclass[]) AND attname = 'subledger' AND attnum <> ALL (indkey)
+           WHERE indrelid = ANY (%s::regclass[]) AND attname = 'subledger' AND attnum <> ALL (indkey[:indnkeyatts - 1])
              AND (indisunique OR indisexclusion)
              AND NOT (indisprimary AND pg_get_indexdef(indexrelid) LIKE '%%(id)')""",
         tables,
@@ -117,7 +115,7 @@ def _keys(tables: list[str]) -> list[tuple[str, str, str]]:
                    THEN replace(pg_get_constraintdef(oid), ')', ', subledger)') ELSE pg_get_constraintdef(oid) END
                FROM pg_constraint WHERE conrelid = ANY (%(tables)s::regclass[]) AND contype IN ('p', 'f')
                ORDER BY contype DESC""",
-            {"tables": tables, "sharded": list(sharded())[1:]},
+            {"tables": tables, "sharded": sharded()[1:]},
         )
         return cursor.fetchall()
 

@@ -48,8 +48,8 @@ def rows_of(provider: str, cause: UUID) -> QuerySet[Row]:
 def flag_overdue(provider: str) -> int:
     """Opens a break for each overdue item that has none. The caller holds the provider's subledger."""
     subledger, before = subledger_for(provider).id, overdue_before()
-    flagged = Break.within(subledger).filter(status=Break.Status.OPEN)
-    overdue = open_items(provider).filter(posted_at__lt=before).exclude(Exists(flagged.filter(entry=OuterRef("id"))))
+    flagged = set(Break.within(subledger).filter(status=Break.Status.OPEN).values_list("entry", flat=True))
+    overdue = open_items(provider).filter(posted_at__lt=before)
     breaks: Iterator[Break] = (
         Break(
             id=random_id(subledger),
@@ -63,6 +63,7 @@ def flag_overdue(provider: str) -> int:
             day=entry.posted_at.astimezone(UTC).date(),
         )
         for entry in overdue.iterator()
+        if entry.id not in flagged
     )
     count = 0
     while batch := list(islice(breaks, 2000)):

@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 from django.core.management import CommandError, call_command
-from django.db import IntegrityError, connection, transaction
+from django.db import DatabaseError, IntegrityError, connection, transaction
 
 from ledger.chart import Account, Code
 from ledger.models import Entry
@@ -34,7 +34,7 @@ def test_money_between_subledgers_goes_through_transit(world):
 def test_the_database_keeps_a_guarded_account_from_crossing_zero(world):
     post("test", CAUSE, "EUR", Move(BANK, AVAILABLE, 70))
     for move in (Move(AVAILABLE, BANK, 71), Move(BANK, Account(1, Code.DEBT), 1)):
-        with pytest.raises(IntegrityError, match="balance_never_crosses_zero"):
+        with pytest.raises(DatabaseError, match="balance_never_crosses_zero"):
             post("test", CAUSE, "EUR", move)
     assert (balances(1, "EUR")["available"], Entry.objects.count()) == (70, 2)
 

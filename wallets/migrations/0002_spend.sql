@@ -1,7 +1,6 @@
 -- A spend, whole: its key, the debit, the lots, the entries and the event, for any number of spends at once.
 -- Each is judged on its own. One player's spends apply in the order given, and a repeated key replays.
-DROP TYPE IF EXISTS wallet_taking, wallet_made CASCADE;
-CREATE TYPE wallet_taking AS (subledger bigint, lot bigint, credits bigint);
+DROP TYPE IF EXISTS wallet_made CASCADE;
 CREATE TYPE wallet_made AS (
     id uuid, subledger bigint, player text, item text, price bigint, balance bigint, lots bigint[]
 );
@@ -30,7 +29,8 @@ DECLARE
     posting bigint;
     -- Gathered in the loop, and written after it.
     owners bigint[] := '{}';
-    takings wallet_taking[] := '{}';
+    taken_lots bigint[] := '{}';
+    taken_credits bigint[] := '{}';
     made wallet_made[] := '{}';
     legs ledger_leg[] := '{}';
 BEGIN
@@ -94,7 +94,8 @@ BEGIN
                 missing := missing - taken;
                 free_credits := free_credits + CASE WHEN lot.paid THEN 0 ELSE taken END;
                 from_lots := from_lots || ARRAY[[lot.id, taken]];
-                takings := takings || (asked.subledger, lot.id, taken)::wallet_taking;
+                taken_lots := taken_lots || lot.id;
+                taken_credits := taken_credits || taken;
             END LOOP;
 
             in_wallet := in_wallet - asked.price;
@@ -116,9 +117,9 @@ BEGIN
 
     IF cardinality(made) > 0 THEN
         UPDATE wallets_lot SET remaining = remaining - taking.credits
-        FROM (SELECT t.subledger, t.lot, sum(t.credits) AS credits FROM unnest(takings) AS t GROUP BY 1, 2) AS taking
-        WHERE wallets_lot.subledger = taking.subledger AND id = taking.lot
-          AND (wallets_lot.subledger = ANY (owners) OR owners IS NULL);  -- As in ledger_post.
+        FROM (
+            SELECT t.lot, sum(t.credits) AS credits FROM unnest(taken_lots, taken_credits) AS t (lot, credits) GROUP BY 1
+        ) AS taking WHERE id = taking.lot AND (subledger = ANY (owners) OR owners IS NULL);  -- As in ledger_post.
 
         INSERT INTO wallets_spend (id, subledger, created_at, item, price, balance, lots, status, remind_at)
         SELECT id, subledger, now, item, price, balance, lots, 'pending', remind FROM unnest(made);

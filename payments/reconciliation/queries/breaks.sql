@@ -15,11 +15,14 @@ FROM reconciliation_row r
 WHERE b.subledger = %(subledger)s AND b.status = 'open' AND (r.subledger, r.id) = (b.subledger, b.row_id)
   AND r.copy = 1 AND r.key IN (SELECT key FROM judged j JOIN seen USING (id) WHERE j.problem = '' AND is_new);
 
-UPDATE reconciliation_break b SET status = 'cleared', closed_at = %(now)s, reason = 'Its row has arrived.'
+CREATE TEMP TABLE arrived ON COMMIT DROP AS
+SELECT id FROM reconciliation_break b
 WHERE b.subledger = %(subledger)s AND b.status = 'open' AND b.kind = 'ours_only' AND (
     EXISTS (SELECT FROM reconciliation_match m WHERE (m.subledger, m.entry) = (b.subledger, b.entry))
     OR b.entry IN (SELECT near_entry FROM judged WHERE near_entry IS NOT NULL)
 );
+UPDATE reconciliation_break SET status = 'cleared', closed_at = %(now)s, reason = 'Its row has arrived.'
+WHERE subledger = %(subledger)s AND id IN (SELECT id FROM arrived);
 
 INSERT INTO reconciliation_break (
     id, subledger, created_at, provider, kind, row_id, entry, cause, amount, currency, day, status, reason, closed_by
