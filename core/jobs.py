@@ -11,13 +11,14 @@ from functools import partial
 from typing import Any, TypeVar
 
 from celery import Task, shared_task
-from django.db import InterfaceError, OperationalError, connection, transaction
+from django.db import connection, transaction
 from django.db.models import Min, Model, QuerySet
 from kombu.exceptions import OperationalError as BrokerError
 
 from core import clock
 from core.locks import home_of, together
 from core.logs import without_data
+from core.merging import is_outage
 from core.models import JobRun
 
 logger = logging.getLogger(__name__)
@@ -128,9 +129,9 @@ def each(items: Iterable[T], handle: Callable[[T], object]) -> int:
         count += 1
         try:
             handle(item)
-        except (InterfaceError, OperationalError):
-            raise  # The database is at fault, not the item.
-        except Exception:
+        except Exception as error:
+            if is_outage(error):
+                raise
             logger.exception("Could not handle %s", item)
     return count
 
@@ -140,9 +141,9 @@ def each_together(record_ids: Sequence[T], handle: Callable[[T], object]) -> int
     with wake_together():
         try:
             return len(together([([home_of(id_)], partial(handle, id_)) for id_ in record_ids]))
-        except (InterfaceError, OperationalError):
-            raise
-        except Exception:
+        except Exception as error:
+            if is_outage(error):
+                raise
             return each(record_ids, handle)
 
 

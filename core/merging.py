@@ -6,12 +6,18 @@ from threading import Lock
 from typing import Generic, TypeVar
 
 from django.db import InterfaceError, OperationalError, connection
+from psycopg.errors import DeadlockDetected
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 LANES = 2  # One list is handled while another commits.
 LONGEST_LIST = 200
+
+
+def is_outage(error: BaseException) -> bool:
+    """The database is at fault, and not the work, so there is no use in trying the items one by one."""
+    return isinstance(error, InterfaceError | OperationalError) and not isinstance(error.__cause__, DeadlockDetected)
 
 
 class Merged(Generic[Item, Result]):
@@ -46,7 +52,7 @@ class Merged(Generic[Item, Result]):
             finally:
                 connection.close()
         except BaseException as error:
-            try_alone = len(calls) > 1 and not isinstance(error, InterfaceError | OperationalError)
+            try_alone = len(calls) > 1 and not is_outage(error)
             for item, answer in calls:
                 if try_alone:
                     self._answer([(item, answer)])

@@ -53,6 +53,7 @@ class Record(InSubledger):
         if kwargs.get("update_fields"):
             super().save(*args, **kwargs)
         else:
+            self._state.adding |= kwargs.get("force_insert", False)  # A first try may have been rolled back.
             self.store()
 
     @classmethod

@@ -4,8 +4,9 @@ from functools import cache
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
+import msgspec
 from django.db import connection
-from django.db.models import Model
+from django.db.models import JSONField, Model
 from django.db.models.base import ModelState
 
 M = TypeVar("M", bound=Model)
@@ -22,6 +23,7 @@ class Table(Generic[M]):
         self._columns = [field.attname for field in fields]
         self._values = attrgetter(*self._columns)
         self._converted = [field for field in fields if hasattr(field, "from_db_value")]
+        self._json = [field.attname for field in fields if isinstance(field, JSONField)]
         self._select = f"SELECT {_quoted(self._columns)} FROM {self.name}"
 
         given = [field.attname for field in fields if not field.db_returning]
@@ -45,13 +47,20 @@ class Table(Generic[M]):
         return rows
 
     def row(self, record: M) -> Row:
-        return dict(zip(self._columns, self._values(record), strict=True))
+        return self._detached(dict(zip(self._columns, self._values(record), strict=True)))
 
     def record(self, row: Row) -> M:
         record = self.model.__new__(self.model)
         vars(record).update(row, _state=ModelState())
+        self._detached(vars(record))
         mark_stored(record)
         return record
+
+    def _detached(self, row: Row) -> Row:
+        """Were a record to share its JSON with a remembered row, a change made in place would look saved already."""
+        for name in self._json:
+            row[name] = msgspec.to_builtins(row[name])
+        return row
 
 
 def matches(row: Row, equal: dict[str, Any]) -> bool:

@@ -21,17 +21,16 @@ _HARMLESS = ("SELECT", "SAVEPOINT", "RELEASE")  # Any other statement may change
 
 class Unit:
     def __init__(self) -> None:
-        self.held: set[int] = set()
-        self._small: set[int] = set()
+        self.held: dict[int, bool] = {}  # The locked subledgers, and whether each is small.
+        self._held_at: dict[str, dict[int, bool]] = {}  # By savepoint.
         self._read: dict[Table[Any], dict[int, dict[object, Row]]] = {}  # By table, subledger and ID.
         self._settings: dict[str, list[Row]] = {}
         self._unsent: dict[str, dict[object, Row]] = defaultdict(dict)  # By statement and ID.
         self._own_sql = False
 
     def hold(self, subledger: int, *, is_small: bool) -> None:
-        self.held.add(subledger)
+        self.held[subledger] = is_small
         if is_small:
-            self._small.add(subledger)
             self._read.clear()
 
     def rows(self, source: Table[Any], equal: dict[str, Any]) -> list[Row]:
@@ -40,10 +39,10 @@ class Unit:
             if (question := repr((source.name, equal))) not in self._settings:
                 self._settings[question] = self._select(source, **equal)
             return self._settings[question]
-        if type(subledger) is list or subledger not in self._small:
+        if type(subledger) is list or not self.held.get(subledger):
             return self._select(source, **equal)
         if source not in self._read:
-            rows = self._select(source, subledger=list(self._small))
+            rows = self._select(source, subledger=[number for number, is_small in self.held.items() if is_small])
             self._read[source] = defaultdict(dict)
             for row in rows:
                 self._read[source][row["subledger"]][row["id"]] = row
@@ -76,10 +75,10 @@ class Unit:
         self._unsent[statement][key or object()] = row
 
     def send(self) -> None:
-        unsent, self._unsent = self._unsent, defaultdict(dict)
-        if unsent:
+        if self._unsent:
             with self._unwatched(), connection.cursor() as cursor:
-                cursor.execute(";".join(cursor.mogrify(sql, _parameters(rows)) for sql, rows in unsent.items()))
+                cursor.execute(";".join(cursor.mogrify(sql, _parameters(rows)) for sql, rows in self._unsent.items()))
+            self._unsent.clear()  # Only now, so that a caller who swallows the error cannot commit without them.
 
     @contextmanager
     def _unwatched(self) -> Iterator[None]:
@@ -91,10 +90,11 @@ class Unit:
 
     def watch(self, execute: Callable[..., Any], sql: str, *arguments: Any) -> Any:
         if not self._own_sql:
-            if sql.startswith("ROLLBACK"):  # To a savepoint, which sent all that came before it.
+            if sql.startswith("SAVEPOINT"):
+                self._held_at[sql.split()[-1]] = dict(self.held)
+            elif sql.startswith("ROLLBACK"):  # To a savepoint, which sent all that came before it.
                 self._unsent.clear()
-                self.held.clear()
-                self._small.clear()
+                self.held = dict(self._held_at[sql.split()[-1]])
             self.send()
             if not sql.startswith(_HARMLESS):
                 self._read.clear()
