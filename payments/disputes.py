@@ -1,5 +1,7 @@
 """Books the difference between a dispute as we knew it and as its provider now reports it."""
 
+from datetime import datetime
+
 from core.ids import derived_id
 from ledger.chart import Code
 from ledger.services import post
@@ -50,12 +52,12 @@ def apply(payment: Payment, notice: DisputeNotice) -> None:
 
 
 def _is_stale(dispute: Dispute, notice: DisputeNotice) -> bool:
-    if notice.status is DisputeStatus.INQUIRY and dispute.status != DisputeStatus.INQUIRY:
-        return True  # A request for information can follow a chargeback, and gives nothing back.
-    return (notice.occurred_at, ORDER.index(notice.status)) < (
-        dispute.reported_at,
-        ORDER.index(dispute.status),
-    )
+    """A request for information can be dated after a chargeback, and still never overrules one."""
+
+    def rank(status: DisputeStatus, at: datetime) -> tuple[bool, datetime, int]:
+        return status != DisputeStatus.INQUIRY, at, ORDER.index(status)
+
+    return rank(notice.status, notice.occurred_at) < rank(dispute.status, dispute.reported_at)
 
 
 def _book_fee(payment: Payment, dispute: Dispute, notice: DisputeNotice) -> bool:

@@ -136,12 +136,18 @@ def undo(payment: Payment, operation: Operation, *, confirmed: bool) -> None:
             release(payment, PaymentStatus.FAILED)
         case Kind.AUTHORIZE | Kind.CAPTURE:
             target = clearing if confirmed else payment.at_provider(Code.AUTHORIZED)
-            funds.take("capture_failed", payment, amount, target, forced=True)
+            funds.take_failed_capture(payment, amount, target)
             payment.captured -= amount
             payment.released += amount
             payment.count_refund(0)
             if not payment.remaining:
                 payment.close(PaymentStatus.FAILED)
+        case Kind.INCREMENT if confirmed and payment.remaining > amount:
+            post("release", payment.id, payment.currency, _hold(payment, amount).reversed())
+            payment.authorized -= amount
+            payment.remaining -= amount
+        case Kind.INCREMENT if confirmed and payment.remaining:
+            release(payment, PaymentStatus.FAILED)
         case Kind.REFUND:
             source = clearing if confirmed else payment.at_provider(Code.REFUNDS_DUE)
             funds.give_back("refund_failed", payment, amount, source)

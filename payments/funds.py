@@ -69,6 +69,23 @@ def give_back(kind: str, payment: Payment, amount: int, source: Account) -> None
         payment.settle_at = clock.now()
 
 
+def take_failed_capture(payment: Payment, amount: int, target: Account) -> None:
+    """What had settled of it is settled no longer, so its fee goes back, and a second capture pays it only once."""
+    settled = min(max(amount - payment.unsettled, 0), payment.settled)
+    payment.settled -= settled
+    fee = min(max(payment.fee - payment.merchant.fee(payment.settled, payment.currency), 0), settled)
+    _book_fee(payment, -fee)
+    take("capture_failed", payment, amount, target, forced=True)
+    payment.drawn -= settled - fee
+
+
+def _book_fee(payment: Payment, change: int) -> None:
+    charge = Move(payment.of_merchant(Code.PENDING), payment.of_merchant(Code.PLATFORM_FEES), abs(change))
+    post("platform_fee", payment.id, payment.currency, charge if change > 0 else charge.reversed())
+    payment.fee += change
+    payment.unsettled -= change
+
+
 def schedule_settlement(payment: Payment) -> None:
     payment.settle_at = payment.settle_at or clock.now() + timedelta(days=payment.merchant.settlement_days)
 
@@ -91,19 +108,8 @@ def settle(payment_id: UUID) -> None:
         # The fee is on all that has settled, so that several captures are rounded, and charged the fixed part, once.
         payment.settled += amount
         fee = min(max(payment.merchant.fee(payment.settled, payment.currency) - payment.fee, 0), amount)
-        pending = payment.of_merchant(Code.PENDING)
-        post(
-            "platform_fee",
-            payment.id,
-            payment.currency,
-            Move(pending, payment.of_merchant(Code.PLATFORM_FEES), fee),
-        )
-        post(
-            "settlement",
-            payment.id,
-            payment.currency,
-            *credit(payment.merchant_id, amount - fee, payment.currency, pending),
-        )
-        payment.unsettled -= amount
-        payment.fee += fee
+        _book_fee(payment, fee)
+        moves = credit(payment.merchant_id, amount - fee, payment.currency, payment.of_merchant(Code.PENDING))
+        post("settlement", payment.id, payment.currency, *moves)
+        payment.unsettled -= amount - fee
         history.note(payment, "payment.settled", amount - fee)

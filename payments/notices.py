@@ -1,5 +1,7 @@
 """Finds what a provider's notice is about, and applies it."""
 
+from msgspec.structs import replace
+
 from core.ids import derived_id
 from core.locks import locked
 from core.money import display
@@ -31,7 +33,7 @@ def apply(provider: str, notice: AnyNotice) -> None:
                 _end_hold(payment, notice)
             case DisputeNotice():
                 _require_answer(payment, notice.currency)
-                disputes.apply(payment, notice)
+                disputes.apply(payment, _naming_its_dispute(payment, notice))
 
 
 def _anchor(provider: str, notice: AnyNotice) -> Operation:
@@ -82,6 +84,18 @@ def _operation_for(payment: Payment, notice: OperationNotice) -> Operation | Non
     )
 
 
+def _naming_its_dispute(payment: Payment, notice: DisputeNotice) -> DisputeNotice:
+    """Adyen's later news of a dispute may carry the payment's reference in place of the dispute's."""
+    if notice.payment_reference or notice.reference != payment.provider_reference:
+        return notice
+    alike = Dispute.where(payment.subledger, payment_id=payment.id)
+    if len(alike) > 1:
+        alike = [dispute for dispute in alike if dispute.amount == notice.amount]
+    if len(alike) != 1:
+        raise Unmatched("It does not say which dispute it is about.")
+    return replace(notice, reference=alike[0].provider_reference)
+
+
 def _require_answer(payment: Payment, currency: str) -> None:
     if not payment.authorized:
         raise Unmatched(f"The payment is {payment.status}.")
@@ -90,7 +104,13 @@ def _require_answer(payment: Payment, currency: str) -> None:
 
 
 def _record(operation: Operation, notice: OperationNotice) -> None:
-    moves_money = notice.outcome.result is Result.SUCCEEDED or notice.reversal
+    # A plain failure undoes a success too, such as one that a person recorded, if it names the very same thing.
+    reversal = notice.reversal or (
+        operation.status == Status.SUCCEEDED
+        and notice.outcome.result in outcomes.FAILURES
+        and notice.outcome.reference == operation.provider_reference
+    )
+    moves_money = notice.outcome.result is Result.SUCCEEDED or reversal
     differs = notice.amount is not None and (notice.amount, notice.currency) != (operation.amount, operation.currency)
     if moves_money and differs and operation.kind != Kind.CANCEL:
         raise Unmatched(f"Its amount is not the {display(operation.amount, operation.currency)} that we asked for.")
@@ -100,7 +120,7 @@ def _record(operation: Operation, notice: OperationNotice) -> None:
         and operation.provider_reference != notice.outcome.reference
     ):
         raise Unmatched("The provider has a second payment under our reference.")
-    outcomes.record(operation, notice.outcome, reported_at=notice.occurred_at, reversal=notice.reversal)
+    outcomes.record(operation, notice.outcome, reported_at=notice.occurred_at, reversal=reversal)
 
 
 def _end_hold(payment: Payment, notice: HoldEnded) -> None:

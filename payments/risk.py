@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import timedelta
+from itertools import chain
 
 from django.conf import settings
 
@@ -39,7 +40,13 @@ CHECKS: list[Check] = [blocked_card, amount_cap, velocity]
 
 def objection(payment: Payment, amount: int) -> str:
     """The name of the first check that objects, if any does."""
-    found = fetch(RiskRule, subject=["", payment.currency, payment.token, payment.customer])
+    subjects = {
+        RiskRule.Kind.BLOCKED_CARD: [payment.token, payment.customer],
+        RiskRule.Kind.AMOUNT_CAP: [payment.currency],
+        RiskRule.Kind.VELOCITY: [""],
+    }
+    found = fetch(RiskRule, subject=list(chain(*subjects.values())))
+    found = [rule for rule in found if rule.subject in subjects[RiskRule.Kind(rule.kind)]]
     # Of each kind the last counts: a merchant's own rule before a general one, and then the stricter.
     found.sort(key=lambda rule: (bool(rule.merchant_id), -(rule.limit or 0)))
     rules = {rule.kind: rule for rule in found if rule.merchant_id in (None, payment.merchant_id)}

@@ -56,6 +56,19 @@ def test_each_capture_waits_its_own_delay_and_the_fee_is_rounded_once(world):
     assert (world.payment(payment)["fee"], world.funds()) == (29 + 25, (0, 0, 1034 - 54, 0))
 
 
+@pytest.mark.parametrize("capture", ["manual", "automatic"])
+def test_a_capture_that_fails_after_it_settled_and_is_made_again_pays_one_fee(world, capture):
+    world.provider = "adyen"
+    world.post("merchants/shop/settings", {"fee_bps": 1000, "fixed_fees": {"EUR": 25}, "settlement_days": 0})
+    payment = world.pay(1000, "tok_recaptured", capture)
+    if capture == "manual":
+        world.on(payment, "captures", 1000)
+
+    for hours, fee, available in [(1, 125, 875), (24, 0, 0), (24, 125, 875)]:
+        world.advance(hours=hours)
+        assert (world.payment(payment)["fee"], world.funds()) == (fee, (0, 0, available, 0))
+
+
 def test_a_capture_that_the_provider_has_not_confirmed_does_not_settle(world):
     payment = world.hold(1000)
     world.on(payment, "captures", 400)

@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 import pytest
+import requests
 
 from core.locks import locked
 from payments import runner, services
@@ -72,6 +73,30 @@ def test_a_success_that_arrives_after_a_person_said_failed_is_booked_and_flagged
 
     assert (world.payment(payment)["status"], world.funds()) == ("captured", (0, 1000, 0, 0))
     assert "after it had failed" in Operation.objects.get().attention
+
+
+@pytest.mark.parametrize("capture", ["manual", "automatic"])
+def test_a_decline_that_arrives_after_a_person_said_succeeded_undoes_it(world, provider, capture):
+    payment = world.pay(1000, "tok_needs_action", capture)
+    with locked(Operation, payment["operations"][0]["id"]) as operation:
+        services.resolve(operation, succeeded=True, reference="", reason="The guest says that it went through")
+    assert sum(world.funds()) == 1000
+    requests.post(payment["action"]["redirect_url"], json={"result": "failed"}, timeout=10).raise_for_status()
+    world.advance()
+
+    assert (world.payment(payment)["status"], world.funds()) == ("failed", (0, 0, 0, 0))
+
+
+@pytest.mark.parametrize(("captured", "remaining"), [(100, 900), (1000, 0)])
+def test_a_refusal_takes_back_an_increment_that_a_person_said_succeeded(world, captured, remaining):
+    world.provider = "adyen"
+    payment = world.hold(1000, "tok_increment_refused")
+    with locked(Operation, world.on(payment, "increments", 500)["id"]) as increment:
+        services.resolve(increment, succeeded=True, reference="", reason="It looks fine")
+    world.on(payment, "captures", captured)
+    world.advance()
+
+    assert world.funds() == (remaining, captured, 0, 0)
 
 
 def test_a_worker_that_wakes_after_its_lease_changes_nothing(world, provider):

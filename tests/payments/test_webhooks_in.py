@@ -1,4 +1,5 @@
 import itertools
+from datetime import timedelta
 
 import pytest
 import requests
@@ -6,7 +7,9 @@ from django.db import connection
 
 from payments import inbox, notices
 from payments.models import Operation, ProviderEvent
-from tests.world import at_once
+from payments.providers.base import DisputeNotice, DisputeStatus
+from sandbox.trials import judge
+from tests.world import START, at_once
 
 
 @pytest.fixture
@@ -16,6 +19,12 @@ def intercepted(monkeypatch):
     receive = inbox.receive
     monkeypatch.setattr(inbox, "receive", lambda *delivery: deliveries.append(lambda: receive(*delivery)))
     return deliveries
+
+
+def dispute_notice(payment, status, day, **changes):
+    names = {"reference": f"dispute-{payment['id']}", "payment_reference": payment["provider_reference"]} | changes
+    at = START + timedelta(days=day)
+    return DisputeNotice(id=status, occurred_at=at, status=DisputeStatus(status), amount=400, currency="EUR", **names)
 
 
 def test_a_webhook_without_the_providers_signature_changes_nothing(world, provider):
@@ -86,6 +95,41 @@ def test_a_dispute_ends_the_same_when_its_events_come_backwards(world, provider,
     world.advance(minutes=1)
     assert [dispute["status"] for dispute in world.payment(payment)["disputes"]] == ["won"]
     assert world.payment(payment)["disputed"] == 0
+
+
+@pytest.mark.parametrize(
+    ("story", "status", "disputed"),
+    [
+        (["open", "inquiry"], "open", 400),
+        (["inquiry", "open", "won"], "won", 0),
+        (["open", "won", "lost"], "lost", 400),
+    ],
+)
+def test_a_dispute_ends_the_same_in_every_order(world, story, status, disputed):
+    world.audit_at_end = False  # The simulator knows nothing of these disputes.
+    for order in itertools.permutations(enumerate(story)):
+        payment = world.pay(1000)
+        for day, news in order * 2:
+            notices.apply("stripe", dispute_notice(payment, news, day))
+        payment = world.payment(payment)
+        assert (payment["disputes"][0]["status"], *payment.pick("disputed", "unsettled")) == (
+            (status, disputed, 1000 - disputed)
+        )
+    assert judge.broken_invariants() == []
+
+
+def test_news_of_a_dispute_under_its_payments_reference_is_not_a_second_dispute(world):
+    world.provider, world.audit_at_end = "adyen", False
+    payment = world.pay(1000)
+    unnamed = {"reference": payment["provider_reference"], "payment_reference": ""}
+    with pytest.raises(notices.Unmatched):
+        notices.apply("adyen", dispute_notice(payment, "won", 1, **unnamed))
+
+    notices.apply("adyen", dispute_notice(payment, "open", 0))
+    for day, news, pending in [(1, "won", 1000), (2, "lost", 600)]:
+        notices.apply("adyen", dispute_notice(payment, news, day, **unnamed))
+        assert world.funds() == (0, pending, 0, 0)
+    assert len(world.payment(payment)["disputes"]) == 1
 
 
 def test_an_event_about_something_unknown_is_kept_for_a_person(world, provider):
