@@ -39,12 +39,14 @@ def once(
     present: Callable[[UUID], object],
     *,
     wait: bool = False,
+    linger: Callable[[UUID], None] | None = None,
     also_lock: Sequence[Subledger] = (),
 ) -> msgspec.Raw:
     """Runs `act` under the subledger's lock, unless the key has run before, and returns `present` as JSON.
 
     Both are given the request's ID, which a record made by the request takes as its own. With `wait`,
-    the provider calls that `act` asks for are made before the reply, after the commit.
+    the provider calls that `act` asks for are made before the reply, after the commit, and then
+    `linger` may wait a little for an outcome that comes by another way.
     """
     request_id = key.request_id(subledger.id)
 
@@ -66,6 +68,8 @@ def once(
         _check_repeat(key, request)
     if request.refusal:
         raise Refused(Refusal[request.refusal.upper()], request.reply or "")
+    if linger and not is_repeat:
+        linger(request_id)
     return msgspec.Raw(request.reply or commit(partial(_conclude, request_id, present), subledger))
 
 

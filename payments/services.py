@@ -51,13 +51,16 @@ def _request(payment: Payment, operation_id: UUID, kind: Kind, amount: int, **de
     history.note_operation(payment, operation, f"{kind}.requested", operation.reason)
 
 
+def _unanswered_increments(payment: Payment) -> int:
+    return sum(asked.amount for asked in Operation.of(payment, kind=Kind.INCREMENT, ended_at=None))
+
+
 def increment(payment: Payment, operation_id: UUID, amount: int) -> None:
     _require_hold(payment)
     check_unit(adapter(payment.provider), amount, payment.currency)
     if not payment.incremental:
         raise Refused(Refusal.INCREMENT_UNAVAILABLE)
-    asked = Operation.of(payment, kind=Kind.INCREMENT, ended_at=None)
-    new_total = payment.authorized + sum(earlier.amount for earlier in asked) + amount
+    new_total = payment.authorized + _unanswered_increments(payment) + amount
     if new_total > MAX_AMOUNT:
         raise Invalid("amount", f"The hold would be more than {MAX_AMOUNT}")
     if objection := risk.objection(payment, new_total):
@@ -77,7 +80,7 @@ def capture(payment: Payment, operation_id: UUID, amount: int, *, final: bool) -
     if not final and (not payment.multicapture or len(earlier) + 1 >= MAX_CAPTURES):
         raise Refused(Refusal.FINAL_CAPTURE_REQUIRED)
     effects.accept_capture(payment, amount)
-    rest = effects.release(payment, Status.CAPTURED) if final else 0
+    rest = effects.release(payment, Status.CAPTURED) + _unanswered_increments(payment) if final else 0
     _request(payment, operation_id, Kind.CAPTURE, amount, final=final)
     if rest and payment.multicapture and not provider.final_capture_releases:
         _request(payment, derived_id(payment.subledger, operation_id, "rest"), Kind.CANCEL, rest)

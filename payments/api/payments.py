@@ -1,3 +1,4 @@
+import time
 from collections.abc import Callable
 from datetime import datetime
 from operator import attrgetter
@@ -5,6 +6,8 @@ from typing import Any, Literal
 from uuid import UUID
 
 import msgspec
+from django.conf import settings
+from django.db import connection
 
 from core.api.paging import Page, PageQuery, newest_first
 from core.api.routing import Call, Routes, found
@@ -125,9 +128,11 @@ class PaymentView(PaymentSummary):
 
 
 def public_status(operation: Operation) -> str:
-    """A capture counts as soon as it is accepted, so for its client it is never still processing."""
+    """A capture counts as soon as it is accepted, and an increment only once the provider agrees."""
     if not operation.is_open:
         return operation.status
+    if operation.kind == "increment":
+        return "processing"
     return "processing" if operation.processing and operation.kind != "capture" else "pending"
 
 
@@ -156,6 +161,14 @@ def _show_change(operation_id: UUID) -> PaymentChange:
     return fill(PaymentChange, operation, status=public_status(operation), **figures)
 
 
+def _await_outcome(operation_id: UUID) -> None:
+    """A capture may be ahead in the line, and Adyen answers by webhook. Either is usually over in a moment."""
+    deadline = time.monotonic() + settings.INCREMENT_WAIT_SECONDS
+    while time.monotonic() < deadline and Operation.load(operation_id).is_open:
+        connection.close()
+        time.sleep(0.05)
+
+
 def _visible(call: Call, payment_id: str) -> Payment | None:
     payment = Payment.find(payment_id)
     return payment if payment and sees(call.client, payment.merchant_id) else None
@@ -168,6 +181,7 @@ def _change(
     present: Callable[[UUID], Any] = _show_change,
     *,
     wait: bool = True,
+    linger: Callable[[UUID], None] | None = None,
     unknown: Refusal = Refusal.NO_AUTHORIZATION,
 ) -> Any:
     payment = _visible(call, payment_id)
@@ -180,7 +194,7 @@ def _change(
         act(Payment.load(payment.id), request_id)
 
     subledger = Subledger.objects.get(pk=payment.subledger) if payment else Subledger.named("unknown", payment_id)
-    return call.once(subledger, act_if_allowed, present, wait=wait)
+    return call.once(subledger, act_if_allowed, present, wait=wait, linger=linger)
 
 
 @route("POST", "payments", 201, keyed=True)
@@ -227,7 +241,11 @@ def get_payment(call: Call, payment: Name) -> PaymentView:
 @route("POST", "payments/<payment>/increments", 201, keyed=True)
 def increment_payment(call: Call, payment: Name, body: NewIncrement) -> PaymentChange:
     """Adds to the hold, once the provider agrees."""
-    return _change(call, payment, lambda held, request_id: services.increment(held, request_id, body.amount))
+
+    def act(held: Payment, request_id: UUID) -> None:
+        services.increment(held, request_id, body.amount)
+
+    return _change(call, payment, act, linger=_await_outcome)
 
 
 @route("POST", "payments/<payment>/captures", 201, keyed=True)

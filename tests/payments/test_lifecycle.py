@@ -1,3 +1,6 @@
+import time
+from types import SimpleNamespace
+
 import pytest
 import requests
 
@@ -63,6 +66,28 @@ def test_a_hold_expires(world, provider):
     assert [world.payment(payment)["status"] for payment in (untouched, part_taken)] == ["expired", "captured"]
     assert world.funds() == (0, 0, 600, 0)
     assert world.on(untouched, "captures", 100)["code"] == "no_authorization"
+
+
+def test_an_increment_waits_a_moment_for_the_capture_ahead_and_for_its_webhook(world, provider, settings, monkeypatch):
+    settings.INCREMENT_WAIT_SECONDS = 600
+    meanwhile = SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: (world.work(), world.sim("tick")))
+    monkeypatch.setattr("payments.api.payments.time", meanwhile)
+    payment = world.hold(1000)
+    world.on(payment, "captures", 600)
+    assert world.on(payment, "increments", 500).pick("status", "authorized", "remaining") == ("succeeded", 1500, 900)
+
+
+def test_an_increment_that_is_answered_after_the_last_capture_is_released_at_the_provider(world):
+    world.provider = "adyen"
+    payment = world.hold(700)
+    assert world.on(payment, "increments", 400, key="k").pick("status", "authorized") == ("processing", 700)
+    world.on(payment, "captures", 700)
+    world.advance()
+
+    assert world.on(payment, "increments", 400, key="k")["status"] == "succeeded"
+    payment = world.payment(payment)
+    assert payment.pick(*FIGURES) == ("captured", 1100, 700, 0, 0)
+    assert [payment["operations"][-1][name] for name in ("kind", "amount", "status")] == ["cancel", 400, "succeeded"]
 
 
 def test_a_refused_increment_leaves_the_hold(world, provider):
@@ -181,6 +206,11 @@ def test_a_blocked_payment_reaches_neither_provider_nor_ledger(world):
     assert world.on(world.hold(10**7), "increments", 1)["code"] == "blocked"
     world.advance(hours=1)
     assert world.pay(token="tok_declined")["status"] == "declined"
+
+
+def test_a_customer_named_like_a_currency_does_not_get_that_currencys_cap(world):
+    RiskRule.objects.create(kind="amount_cap", subject="JPY", limit=10**9)
+    assert world.pay(10**8, card={"token": "tok_ok", "customer": "JPY"})["status"] == "blocked"
 
 
 def test_the_cards_provider_wins_over_the_merchants_and_keeps_the_payment(world):
