@@ -5,14 +5,13 @@ import shutil
 
 import pytest
 from django.db import connection
+from django.urls import reverse
 from playwright.sync_api import expect, sync_playwright
 
 from console.display import url_of
-from payments.models import Payment
+from console.pages import PAGES
 from schedules.models import Plan
-from tests.console.cases import hard_cases
 from tests.console.staff import PASSWORD, Staff, make_user
-from wallets.models import Wallet
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed, so the browser tests did not run")
@@ -65,7 +64,9 @@ def confirm(page, effect, button="Confirm"):
 
 
 def test_a_support_agents_day(log_in, world):
-    hard_cases(world, Staff("superuser"), "case")
+    world.book(token="tok_ok_once", booking="case", check_in="2027-01-05")
+    world.post("plans/case/changes", {"total": 45_000})
+    world.advance()
     world.buy(player="Ana")
     world.spend(400, player="Ana")
     world.pay(60_000, reference="order-9")
@@ -119,11 +120,12 @@ def test_a_finance_users_day(log_in, world):
     assert page.goto("/admin/core/client/").status == 403
 
 
-def test_every_page_in_the_navigation_loads_cleanly(log_in, world):
-    hard_cases(world, Staff("superuser"), "case")
+def test_each_layout_loads_cleanly(log_in, world):
+    """Lists share one template, as records do. `test_every_page` shows that none loads a script of its own."""
+    world.book()
     page = log_in("superuser")
-    urls = page.locator("#nav-sidebar-apps a").evaluate_all("links => links.map(link => link.href)")
-    urls += [url_of(model, row.pk) for model in (Payment, Plan, Wallet) for row in model.objects.all()[:1]]
-    for url in [*urls, "/admin/password_change/"]:
+    urls = [reverse(f"admin:{own.view.__name__}") for own in PAGES if "<" not in own.route]
+    urls = [url for url in urls if url.endswith("/")]  # The others are downloads.
+    for url in [*urls, url_of(Plan), url_of(Plan, Plan.objects.get().pk), "/admin/password_change/"]:
         assert page.goto(url).status == 200, url
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), url

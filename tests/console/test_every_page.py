@@ -47,7 +47,7 @@ def queries_of(staff, url):
 
 
 def assets(page):
-    return set(re.findall(r"<(?:script|link|img|iframe)\b[^>]*>", page.html))
+    return set(re.findall(r'<(?:script|link|img|iframe)\b(?:[^>]*(?:src|href)="([^"]*)")?', page.html))
 
 
 @pytest.mark.parametrize("role", KEPT_FROM)
