@@ -75,7 +75,7 @@ class Action(forms.Form):
         self.target, self.user, self.id, self.reason = target, user, action_id, reason
         self.approver: User | None = None
         for name, field in self.fields.items():
-            if isinstance(field, MoneyField) and getattr(target, "currency", ""):
+            if isinstance(field, MoneyField) and hasattr(target, "currency"):
                 field.label = f"{field.label or pretty_name(name)}, in {target.currency}"
 
     @classmethod
