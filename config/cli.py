@@ -62,7 +62,7 @@ def load_settings(default_data_dir: Path) -> None:
 
 def run(command: str, options: list[str]) -> None:
     is_production = os.environ.get("DJANGO_SETTINGS_MODULE") == "config.settings"
-    if is_production and command in (*PROCESSES, "migrate") and "--help" not in options:
+    if is_production and {"check", "help", "version", "--version", "--help", "-h"}.isdisjoint([command, *options]):
         django.setup()
         import_module("config.preflight").check_before(command)
     if command in PROCESSES:

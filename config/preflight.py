@@ -9,6 +9,8 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
+from config.cli import PROCESSES
+
 OLDEST_POSTGRESQL = 15
 
 logger = logging.getLogger(__name__)
@@ -16,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 def check_before(command: str) -> None:
     _check_database()
-    if command != "migrate":
+    if command in PROCESSES:
         _check_migrations()
         _check_redis(is_needed=command != "web")
     connection.close()

@@ -49,7 +49,7 @@ def test_a_missing_setting_stops_the_start_in_one_line():
 
 
 def test_a_database_that_cannot_be_opened_is_named_with_the_cause(production):
-    result = manage("migrate", **production)
+    result = manage("audit", **production)
 
     assert result.returncode == 1
     assert result.stderr.startswith("DATABASE_URL cannot be used: ")
