@@ -61,7 +61,9 @@ def wrong_charges() -> list[str]:
         sign = 1 if movement["kind"] in INTO_CLEARING else -1
         moved[movement["token"], movement["provider"], movement["currency"]] += sign * movement["amount"]
     tokens = dict(Payment.objects.values_list("id", "token"))
-    tokens |= dict(Operation.objects.filter(kind="payout").values_list("id", "call__payout_account"))
+    # A payout that was read back after a restore has no call of its own.
+    payouts = Operation.objects.filter(kind="payout").values_list("id", "call", "merchant__payout_account")
+    tokens |= {payout: call["payout_account"] if call else account for payout, call, account in payouts}
     booked: Counter[tuple[str, str, str]] = Counter()
     cleared = Entry.objects.filter(account="clearing", kind__regex=MOVING_MONEY)
     for cause, provider, currency, amount in cleared.values_list("cause", "party", "currency").annotate(Sum("amount")):

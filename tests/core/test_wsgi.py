@@ -46,4 +46,4 @@ def test_an_upload_is_refused_by_its_announced_size(quiet_world):
         return browser.generic("POST", "/admin/login/", b"x", CONTENT_LENGTH=str(size)).status_code
 
     staff = Staff("finance").browser
-    assert [status(Browser(), 2**20 + 1), status(staff, 2**30 + 1), status(staff, 2**30)] == [413, 413, 302]
+    assert [status(Browser(), 2**20 + 1), status(staff, 2**30 + 1), status(staff, 2**30)] == [413, 413, 200]

@@ -1,8 +1,10 @@
 import io
 import json
 import logging
+from contextvars import copy_context
 
 import pytest
+from celery.app.trace import trace_task
 from django.conf import settings
 from django.db import connection
 from django.test import Client as Browser
@@ -30,7 +32,7 @@ def test_one_request_id_goes_from_the_api_through_the_task_to_the_provider(world
     with celery_app.connection_for_read() as broker, broker.SimpleQueue("celery", no_ack=True) as queue:
         message = queue.get(timeout=5)
     task = celery_app.tasks[message.headers["task"]]
-    task.apply(message.payload[0], headers=message.headers)
+    copy_context().run(trace_task, task, message.headers["id"], message.payload[0], {}, message.headers, app=celery_app)
 
     lines = [line for line in log() if line["request_id"] == capture.headers["X-Request-ID"]]
     assert any(line["message"].endswith("/captures answered 201") for line in lines)

@@ -16,6 +16,7 @@ from core.invariants import run_checks
 from payments.models import Operation, ProviderPause
 from payments.reconciliation.models import Break
 from sandbox.wipe import triggers_off
+from tests.console.staff import Staff
 
 TABLES = {model._meta.db_table for model in apps.get_models(include_auto_created=True) if model._meta.managed}
 THIRDS = [
@@ -119,7 +120,8 @@ def test_parts_that_a_retry_paid_are_found_under_the_retrys_key(world, provider)
     restore(world, backup)
 
     catch_up("--begin")
-    world.post("plans/b1/changes", {"card": world.card("tok_ok-new")})  # Queues a first attempt at the paid part.
+    world.post("plans/b1/changes", {"card": world.card("tok_retry_twice")})
+    assert world.plan()["charges"][1]["status"] == "in_progress"  # A first attempt, at a part that the third paid.
     catch_up("--complete", provider)
     world.advance(days=1)
 
