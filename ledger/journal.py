@@ -12,14 +12,13 @@ from msgspec import Meta
 
 from core.exports import Amount, csv_text, download
 from core.fields import Body
-from core.locks import one_snapshot
 from core.money import CREDITS, to_major
 from core.refusals import Refusal, Refused
 from ledger import calendar
 from ledger.chart import Code
 from ledger.models import AccountCode, Entry, JournalBatch, Period
 from ledger.reporting import Between
-from ledger.selectors import changes, totals
+from ledger.selectors import books_snapshot, changes, totals
 
 SUMMARY_HEADER = ["batch", "date", "account_code", "account", "currency", "debit", "credit"]
 ROOTS = {
@@ -92,7 +91,7 @@ def beancount(query: Between) -> Iterator[str]:
     yield 'option "title" "Quittance"\n\n'
     yield "".join(f"{OPENED} open {name}\n" for name in NAMES.values())
     last_day = calendar.day_of(query.since) if query.since else OPENED
-    with one_snapshot():
+    with books_snapshot():
         if query.since:
             opening = totals("account", "currency", before=query.since, **query.in_currency)
             yield f'\n{last_day} * "Opening balances"\n'

@@ -1,9 +1,12 @@
 """Reads the ledger."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
+from django.db import connection, transaction
 from django.db.models import Q, QuerySet, Sum
 
 from core.locks import one_snapshot
@@ -13,6 +16,24 @@ from ledger.models import Balance, Entry, Rollup, Unrolled
 def balances(subledger: int, currency: str) -> Counter[str]:
     """A subledger's guarded accounts. Debts are negative."""
     return Counter(dict(Balance.within(subledger).filter(currency=currency).values_list("account", "balance")))
+
+
+@contextmanager
+def _between_roll_ups() -> Iterator[None]:
+    """A roll-up commits on a cluster's nodes one after another, and a reader must not fall in between."""
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("LOCK ledger_rollup IN ROW SHARE MODE")
+        yield
+        transaction.set_rollback(True)  # Frees the lock, however long the caller's transaction lasts.
+
+
+@contextmanager
+def books_snapshot() -> Iterator[None]:
+    """`one_snapshot`, for reads that include `totals`."""
+    with one_snapshot():
+        with _between_roll_ups():
+            Unrolled.objects.filter(pk=0).count()  # Each node takes its snapshot when it is first asked.
+        yield
 
 
 def totals(*by: str, before: datetime | None = None, **where: Any) -> Counter[tuple[str, ...]]:
@@ -36,15 +57,15 @@ def totals(*by: str, before: datetime | None = None, **where: Any) -> Counter[tu
         ]
     first, *others = (rows.filter(**where).values_list(*by).annotate(total=Sum("amount")) for rows in sources)
     sums: Counter[tuple[str, ...]] = Counter()
-    # One statement sees one snapshot, so a sum that is being rolled up counts exactly once.
-    for *group, amount in first.union(*others, all=True):
-        sums[tuple(group)] += int(amount)
+    with _between_roll_ups():
+        for *group, amount in first.union(*others, all=True):
+            sums[tuple(group)] += int(amount)
     return sums
 
 
 def changes(*by: str, since: datetime | None, before: datetime | None, **where: Any) -> Counter[tuple[str, ...]]:
     """Like `totals`, for the entries between two times."""
-    with one_snapshot():
+    with books_snapshot():
         sums = totals(*by, before=before, **where)
         if since:
             sums.subtract(totals(*by, before=since, **where))

@@ -95,4 +95,6 @@ def roll_up() -> int:
                SELECT count(*) FROM taken""",
             [ROLLED_TOGETHER, Rollup.Span.values],
         )
-        return cursor.fetchone()[0]
+        (count,) = cursor.fetchone()
+        cursor.execute("LOCK ledger_rollup IN EXCLUSIVE MODE")  # Readers of totals wait for the commit.
+        return count

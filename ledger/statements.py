@@ -9,10 +9,9 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
-from core.locks import one_snapshot
 from ledger.models import Entry
 from ledger.reporting import Between, Money, Row, link
-from ledger.selectors import totals
+from ledger.selectors import books_snapshot, totals
 
 
 class EntryRow(Row):
@@ -83,7 +82,7 @@ def roll_forward(
 ) -> dict[tuple[str, str], dict[str, Figure]]:
     """By party and currency: `opening`, the column that `column_of` gives each account and kind, and `closing`."""
     by, where = ("party", "currency", "account", "kind"), where | query.in_currency
-    with one_snapshot():
+    with books_snapshot():
         opening = totals(*by, before=query.since, **where) if query.since else Counter()
         closing = totals(*by, before=query.before, **where)
     rows: dict[tuple[str, str], dict[str, Figure]] = defaultdict(lambda: defaultdict(Figure))

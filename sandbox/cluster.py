@@ -1,7 +1,10 @@
 """Throw-away databases on a Citus cluster, for the tests and the simulation."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
+from urllib.parse import urlsplit
 
 import psycopg
 from django.core.management import call_command
@@ -12,10 +15,21 @@ SHARDS = 4
 NODES = "SELECT nodename, nodeport, groupid = 0 FROM pg_dist_node WHERE noderole = 'primary' ORDER BY groupid"
 
 
-def run(address: str, sql: str, *parameters: object) -> list[tuple[object, ...]]:
+def run(address: str, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
     with psycopg.connect(address, autocommit=True) as session:
         cursor = session.execute(sql, parameters or None)
         return cursor.fetchall() if cursor.description else []
+
+
+@contextmanager
+def new_database(url: str) -> Iterator[str]:
+    """Yields the URL of an empty database beside the one at `url`."""
+    name = f"trial_quittance_{os.getpid()}"
+    run(url, f"CREATE DATABASE {name}")
+    try:
+        yield urlsplit(url)._replace(path=name).geturl()
+    finally:
+        run(url, f"DROP DATABASE {name} WITH (FORCE)")
 
 
 @contextmanager

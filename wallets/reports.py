@@ -4,11 +4,11 @@ from datetime import datetime
 from django.db.models import Min, OuterRef, Subquery, Sum
 
 from core import clock
-from core.locks import one_snapshot
 from core.money import CREDITS
 from ledger.chart import Code
 from ledger.models import Entry, Period
 from ledger.reporting import Between, Money, Query, Row, link, report
+from ledger.selectors import books_snapshot
 from ledger.statements import linked, roll_forward
 from wallets import valuation
 from wallets.models import Lot, Wallet
@@ -62,7 +62,7 @@ def wallet_liability(query: Between) -> Iterable[LiabilityRow]:
     if not (query.before and Period.objects.filter(ends_at__gte=query.before).exists()):
         valuation.catch_up()
     rows = []
-    with one_snapshot():
+    with books_snapshot():
         for holding, accounts in HOLDINGS.items():
             for (_, currency), figures in roll_forward(query, _column_of, party="", account__in=accounts).items():
                 cells = linked(figures, query, "account-statement", account=",".join(accounts), currency=currency)

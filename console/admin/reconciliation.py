@@ -18,10 +18,9 @@ from console.display import Badge, Button, Link, Story, Table, link, url_of, wor
 from console.pages import page, render
 from console.roles import BOOKKEEPERS, Role, has_role
 from core.exports import Amount, csv_download
-from core.locks import one_snapshot
 from core.money import display, to_major
 from ledger.chart import Code
-from ledger.selectors import totals
+from ledger.selectors import books_snapshot, totals
 from payments.models import Operation, Payment
 from payments.models.merchants import ProviderName
 from payments.providers.reports.lines import BadReport
@@ -181,7 +180,7 @@ def clearing(request: HttpRequest) -> HttpResponseBase:
     if "export" in request.GET:
         actions.log(request.user, "Export", None, "Exports the open items in clearing.")
         return csv_download("open-items.csv", EXPORTED, _exported_items())
-    with one_snapshot():
+    with books_snapshot():
         tables = [_balances(), *(_items(provider) for provider in ProviderName.values)]
     return render(request, "console/clearing.html", title="Clearing", tables=tables)
 

@@ -19,12 +19,12 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def _parse(command: str, description: str, arguments: list[str], **defaults: int) -> argparse.Namespace:
+def _parser(command: str, description: str, **defaults: int) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=command, description=description)
     for name, default in defaults.items():
         flag = f"--{name.replace('_', '-')}"
         parser.add_argument(flag, metavar="N", type=positive, default=default, help="default: %(default)s")
-    return parser.parse_args(arguments)
+    return parser
 
 
 def _tally(title: str, counts: Counter[str]) -> None:
@@ -35,12 +35,14 @@ def _tally(title: str, counts: Counter[str]) -> None:
 
 def simulate(arguments: list[str]) -> None:
     about = "Runs seeds of so many operations each under injected faults. It starts no seed after the minutes are up."
-    options = _parse("simulate", about, arguments, seeds=10, first_seed=1, operations=1000, minutes=60)
+    parser = _parser("simulate", about, seeds=10, first_seed=1, operations=1000, minutes=60)
+    parser.add_argument("--cluster", metavar="URL", default="", help="a Citus cluster to make a throw-away database on")
+    options = parser.parse_args(arguments)
     deadline = time.monotonic() + options.minutes * 60
     operations: Counter[str] = Counter()
     mishaps: Counter[str] = Counter()
     passed, failed = 0, []
-    with stage() as (folder, _), running(folder.path, folder.secrets.simulator_secret, "") as url:
+    with stage(options.cluster) as (folder, _), running(folder.path, folder.secrets.simulator_secret, "") as url:
         from django.conf import settings
 
         from sandbox.trials import simulation  # Its models need the settings that `stage` has just made.
@@ -66,7 +68,7 @@ def simulate(arguments: list[str]) -> None:
 
 def chaos(arguments: list[str]) -> None:
     about = "Runs the drills, and then kills a sandbox's processes under load. It kills none after the minutes are up."
-    options = _parse("chaos", about, arguments, kills=12, parts=1000, seed=1, minutes=30)
+    options = _parser("chaos", about, kills=12, parts=1000, seed=1, minutes=30).parse_args(arguments)
     deadline = time.monotonic() + options.minutes * 60
     with stage() as (folder, supervisor):
         from sandbox.trials import drills
@@ -90,8 +92,7 @@ def chaos(arguments: list[str]) -> None:
 
 def failover(arguments: list[str]) -> None:
     about = "Kills a primary under spend load, promotes its standby, and looks for every acknowledged spend there."
-    parser = argparse.ArgumentParser(prog="failover", description=about)
-    parser.add_argument("--spends", metavar="N", type=positive, default=2000, help="on each server; default: 2000")
+    parser = _parser("failover", about, spends=2000)
     parser.add_argument("--asynchronous", action="store_true", help="show what an asynchronous standby loses")
     options = parser.parse_args(arguments)
     with stage() as (folder, supervisor):

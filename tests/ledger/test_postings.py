@@ -1,4 +1,5 @@
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
@@ -6,10 +7,11 @@ from django.core.management import CommandError, call_command
 from django.db import DatabaseError, IntegrityError, connection, transaction
 
 from ledger.chart import Account, Code
-from ledger.models import Entry
-from ledger.selectors import balances, totals
+from ledger.models import Entry, Rollup
+from ledger.selectors import balances, books_snapshot, totals
 from ledger.services import Move, post, roll_up
 from sandbox.wipe import triggers_off
+from tests.world import at_once
 
 CAUSE = uuid.uuid4()
 BANK, AVAILABLE = Account(1, Code.BANK), Account(1, Code.AVAILABLE, "m")
@@ -107,3 +109,12 @@ def test_the_audit_names_what_is_corrupt(world, capsys, corruption, complaint):
 def test_the_audit_notices_a_guard_that_is_switched_off(world):
     with triggers_off(), pytest.raises(CommandError):
         call_command("audit")
+
+
+def test_a_sum_that_is_rolled_up_during_a_report_counts_once(world):
+    post("test", CAUSE, "EUR", Move(BANK, AVAILABLE, 70))
+    with books_snapshot():
+        Rollup.objects.count()
+        with ThreadPoolExecutor(1) as elsewhere:
+            assert elsewhere.submit(at_once, roll_up).result()[0] > 0
+        assert totals("account")["available",] == 70
