@@ -18,7 +18,7 @@ SIGNATURE_HEADERS = ("webhook-id", "webhook-timestamp", "webhook-signature")
 
 
 def add_reference(result: Json, **_: Any) -> Json:
-    bodies = example_bodies(check_in=f"{clock.now() + timedelta(days=60):%Y-%m-%d}")
+    bodies = example_bodies(check_in=f"{clock.now() + timedelta(days=12):%Y-%m-%d}")
     for operation in (operation for path in result["paths"].values() for operation in path.values()):
         if operation["operationId"] in bodies:
             operation["requestBody"]["content"]["application/json"]["example"] = bodies[operation["operationId"]]

@@ -1,5 +1,4 @@
 import re
-from datetime import timedelta
 
 import jsonschema_rs
 import pytest
@@ -42,11 +41,10 @@ def send_examples(world, description):
             made[record] = reply["id"]
 
 
-def test_the_examples_work_and_every_event_has_its_described_shape(description, world, monkeypatch):
-    monkeypatch.setattr("core.outbox.EVENTS_KEPT", timedelta(days=100))
+def test_the_examples_work_and_every_event_has_its_described_shape(description, world):
     world.dispute(world.pay(), 1000)
     world.pay(token="tok_declined"), world.pay(token="tok_needs_action"), world.buy("tok_declined")
-    world.book(token="tok_ok_once")
+    world.book(token="tok_ok_once", check_in="2027-01-10")
     world.grant(5, expires_at="2027-01-05T00:00:00Z"), world.spend(1)
     send_examples(world, description)
 
