@@ -24,10 +24,7 @@ def apply(payment: Payment, notice: DisputeNotice) -> None:
     withdrawn_before, status_before = dispute.withdrawn, dispute.status if dispute.amount else None
     dispute.move_to(notice.status)
     dispute.amount, dispute.reported_at = notice.amount, notice.occurred_at
-    dispute.reason, dispute.respond_by = (
-        notice.reason or dispute.reason,
-        notice.respond_by or dispute.respond_by,
-    )
+    dispute.reason, dispute.respond_by = (notice.reason or dispute.reason, notice.respond_by or dispute.respond_by)
 
     change, clearing = dispute.withdrawn - withdrawn_before, payment.at_provider(Code.CLEARING)
     if change > 0:
@@ -74,12 +71,7 @@ def _book_fee(payment: Payment, dispute: Dispute, notice: DisputeNotice) -> bool
             *funds.debit(payment.merchant_id, change, currency, clearing, forced=True),
         )
     elif change < 0:
-        post(
-            "dispute_fee",
-            payment.id,
-            currency,
-            *funds.credit(payment.merchant_id, -change, currency, clearing),
-        )
+        post("dispute_fee", payment.id, currency, *funds.credit(payment.merchant_id, -change, currency, clearing))
     if change:
         dispute.fee, dispute.fee_currency = notice.fee, currency
     return bool(change)

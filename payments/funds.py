@@ -29,10 +29,7 @@ def debit(merchant_id: str, amount: int, currency: str, target: Account, *, forc
     covered = min(amount, balance)
     if covered < amount and not forced:
         raise Refused(Refusal.INSUFFICIENT_FUNDS)
-    return [
-        Move(available, target, covered),
-        Move(available._replace(code=Code.DEBT), target, amount - covered),
-    ]
+    return [Move(available, target, covered), Move(available._replace(code=Code.DEBT), target, amount - covered)]
 
 
 def credit(merchant_id: str, amount: int, currency: str, source: Account) -> list[Move]:
@@ -56,13 +53,7 @@ def give_back(kind: str, payment: Payment, amount: int, source: Account) -> None
     """Undoes `take`. What had not been settled still has to be, so it skips neither delay nor fee."""
     drawn = min(amount, payment.drawn)
     moves = credit(payment.merchant_id, drawn, payment.currency, source)
-    post(
-        kind,
-        payment.id,
-        payment.currency,
-        Move(source, payment.of_merchant(Code.PENDING), amount - drawn),
-        *moves,
-    )
+    post(kind, payment.id, payment.currency, Move(source, payment.of_merchant(Code.PENDING), amount - drawn), *moves)
     payment.drawn -= drawn
     payment.unsettled += amount - drawn
     if payment.unsettled:

@@ -49,10 +49,7 @@ def pay_out_on_schedule(merchant_id: str) -> None:
         for funds_in in Balance.within(subledger.id).filter(account=Code.AVAILABLE):
             if amount := funds_in.balance - funds_in.balance % provider.step(funds_in.currency):
                 pay_out(
-                    merchant,
-                    derived_id(subledger.id, "scheduled", funds_in.currency, now),
-                    amount,
-                    funds_in.currency,
+                    merchant, derived_id(subledger.id, "scheduled", funds_in.currency, now), amount, funds_in.currency
                 )
     scheduled = Merchant.objects.filter(pk=merchant_id, payout_every_days__gt=0)
     scheduled.update(next_payout_at=now + timedelta(days=merchant.payout_every_days))
@@ -66,12 +63,7 @@ def transfer(payer: Merchant, payee: Merchant, transfer_id: UUID, amount: int, c
     )
     post("transfer", transfer_id, currency, *debits, *credits)
     Transfer.objects.create(
-        id=transfer_id,
-        subledger=transit.subledger,
-        payer=payer,
-        payee=payee,
-        amount=amount,
-        currency=currency,
+        id=transfer_id, subledger=transit.subledger, payer=payer, payee=payee, amount=amount, currency=currency
     )
     facts = {"id": transfer_id, "from": payer.id, "to": payee.id, "amount": amount, "currency": currency}
     emit(transit.subledger, "transfer.sent", facts, merchant=payer.id)

@@ -135,13 +135,15 @@ def get_merchant(call: Call, merchant: Name) -> MerchantView:
 
 @route("POST", "merchants/<merchant>/settings")
 def change_merchant(call: Call, merchant: Name, body: MerchantSettings) -> MerchantView:
-    """Changes the settings that the body names, and leaves the others."""
+    """Changes the settings that the body names, and leaves the others. A null `payout_account` stops payouts."""
     _refuse_bound(call)
     with transaction.atomic():
         lock(Merchant(id=merchant).subledger)
         record = found(Merchant.objects.filter(pk=merchant).first())
         for name, value in _given(body).items():
             setattr(record, name, value)
+        if body.payout_account is None:
+            record.payout_account = ""
         _check(record)
         record.save()
     return _show(record)

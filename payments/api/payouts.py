@@ -61,10 +61,7 @@ def create_payout(call: Call, body: NewPayout) -> OperationView:
 def list_payouts(call: Call, query: PayoutQuery) -> Page[OperationView]:
     merchant = merchant_for(call, query.merchant)
     return newest_first(
-        call,
-        query,
-        Operation.within(merchant.subledger.id).filter(merchant=merchant, kind=Kind.PAYOUT),
-        show_operation,
+        call, query, Operation.within(merchant.subledger.id).filter(merchant=merchant, kind=Kind.PAYOUT), show_operation
     )
 
 

@@ -107,6 +107,12 @@ def test_a_payout_with_a_lost_answer_is_paid_once(world, provider, account):
     assert (world.moved(account), world.funds()) == ([("payout", 700)], (0, 0, 300, 0))
 
 
+def test_taking_away_the_payout_account_stops_payouts(world):
+    assert world.post("merchants/shop/settings", {"fee_bps": 1})["payout_account"] == "acct_ok"
+    world.post("merchants/shop/settings", {"payout_account": None})
+    assert pay_out(world, 1)["code"] == "no_payout_account"
+
+
 def test_payouts_on_a_schedule_take_what_is_available(world):
     world.post("merchants/shop/settings", {"payout_every_days": 7})
     settled(world, 1000), settled(world, 500, currency="JPY")
