@@ -151,7 +151,6 @@ def test_the_openapi_description_is_valid_and_whole(quiet_world):
 
 
 def test_paging_shows_each_row_once_when_all_share_one_time(world):
-    """S26."""
     ids = {world.pay(10**8)["id"] for _ in range(25)}
     Payment.objects.update(created_at=world.now)
     assert sorted(row["id"] for row in world.all_pages("payments?limit=10")) == sorted(ids)

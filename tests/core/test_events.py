@@ -37,7 +37,6 @@ def receiver(status=200):
 
 
 def test_the_feed_does_not_skip_an_event_that_commits_late(world):
-    """S13."""
     written, read = threading.Event(), threading.Event()
 
     def commit_late():

@@ -25,7 +25,6 @@ def test_a_decline_is_replayed_without_asking_the_provider_again(world):
 
 
 def test_a_refusal_is_remembered_when_it_would_now_fit(world):
-    """S27."""
     payment = world.hold(700)
     assert world.on(payment, "captures", 900, key="a")["code"] == "exceeds_hold"
     assert world.on(payment, "increments", 400).pick("status", "authorized") == ("succeeded", 1100)

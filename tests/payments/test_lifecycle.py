@@ -107,7 +107,6 @@ def test_where_only_one_capture_is_allowed_it_must_be_final(world):
 
 
 def test_one_hold_is_not_captured_twice(world, provider):
-    """S14."""
     payment = world.hold(5000)
     replies = at_once(*[lambda: world.on(payment, "captures", 5000)] * 2)
     world.advance()
@@ -115,7 +114,6 @@ def test_one_hold_is_not_captured_twice(world, provider):
 
 
 def test_parallel_refunds_never_exceed_the_capture(world, provider):
-    """S02."""
     payment = world.hold(10_000)
     world.on(payment, "captures", 8000)
     replies = at_once(*[lambda: world.on(payment, "refunds", 4500)] * 2)
@@ -130,7 +128,6 @@ def test_parallel_refunds_never_exceed_the_capture(world, provider):
 @pytest.mark.parametrize("token", ["tok_refund_fails", "tok_refund_reversed"])
 @pytest.mark.parametrize("days_before_refund", [0, 3])
 def test_a_refund_that_fails_days_later_is_reversed(world, provider, token, days_before_refund):
-    """S03."""
     payment = world.pay(7500, token)
     world.advance(days=days_before_refund)
     refund = world.on(payment, "refunds", 3000)

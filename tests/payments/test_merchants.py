@@ -133,7 +133,6 @@ def test_racing_payouts_and_opposite_transfers_never_overdraw(world):
 
 
 def test_captures_webhooks_and_settlement_on_one_merchant_do_not_deadlock(world):
-    """S15."""
     world.provider = "adyen"
     world.post("merchants/shop/settings", {"settlement_days": 0})
     holds = [world.hold(1000, f"tok_ok-{n}") for n in range(50)]
@@ -146,7 +145,6 @@ def test_captures_webhooks_and_settlement_on_one_merchant_do_not_deadlock(world)
 
 
 def test_an_open_dispute_takes_the_money_once_and_blocks_refunds(world, provider):
-    """S04."""
     fee = STRIPE_DISPUTE_FEE if provider == "stripe" else 0
     payment = world.pay(6400)
     dispute = world.dispute(payment, 6400)

@@ -10,7 +10,7 @@ from tests.world import at_once
 
 
 def test_a_lost_reply_is_unknown_and_is_repeated_under_the_same_key(world, provider):
-    """S01, with the webhooks lost too."""
+    """The webhooks are lost too."""
     world.sim("faults", webhook_drop_rate=1)
     payment = world.pay(12_000, "tok_lost_reply")
     assert (payment["status"], world.funds()) == ("processing", (0, 0, 0, 0))

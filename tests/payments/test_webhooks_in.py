@@ -36,7 +36,6 @@ def test_a_webhook_without_the_providers_signature_changes_nothing(world, provid
 
 
 def test_a_webhook_that_comes_before_the_reply_decides_the_payment(world, provider):
-    """S16."""
     payment = world.pay(2599, "tok_webhook_first")
     assert [step["type"] for step in payment["history"]] == ["payment.captured"]
     assert ProviderEvent.objects.filter(status="applied").exists()
@@ -44,7 +43,6 @@ def test_a_webhook_that_comes_before_the_reply_decides_the_payment(world, provid
 
 
 def test_one_event_delivered_five_times_at_once_credits_once(world, provider, intercepted):
-    """S17."""
     world.buy("tok_lost_reply", credits=1200)
     world.sim("tick")
     at_once(*intercepted * 5)
@@ -52,7 +50,6 @@ def test_one_event_delivered_five_times_at_once_credits_once(world, provider, in
 
 
 def test_an_event_whose_handler_crashed_is_kept_and_applied_later(world, provider, monkeypatch):
-    """S18."""
     payment = world.pay(4200, "tok_lost_reply")
     apply = notices.apply
     with monkeypatch.context() as patch:
