@@ -13,14 +13,20 @@ KEPT_TABLES = ("auth_permission", "auth_group", "auth_group_permissions", "djang
 @contextmanager
 def triggers_off() -> Iterator[CursorWrapper]:
     """What a database's owner can do, and the product never does."""
-    guarded = [model._meta.db_table for model in apps.get_models() if getattr(model._meta, "triggers", None)]
-    with transaction.atomic(), connection.cursor() as cursor:
-        for table in guarded:
-            cursor.execute(f"ALTER TABLE {table} DISABLE TRIGGER USER")
-        yield cursor
-        cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")
-        for table in guarded:
-            cursor.execute(f"ALTER TABLE {table} ENABLE TRIGGER USER")
+    _switch_triggers("DISABLE")
+    try:
+        with transaction.atomic(), connection.cursor() as cursor:
+            yield cursor
+    finally:
+        _switch_triggers("ENABLE")
+
+
+@transaction.atomic
+def _switch_triggers(action: str) -> None:
+    with connection.cursor() as cursor:
+        for model in apps.get_models():
+            if getattr(model._meta, "triggers", None):
+                cursor.execute(f"ALTER TABLE {model._meta.db_table} {action} TRIGGER USER")
 
 
 def wipe_database() -> None:
