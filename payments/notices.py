@@ -9,7 +9,7 @@ from payments import disputes, effects, history, outcomes, turns
 from payments.models import Dispute, Operation, Payment
 from payments.models.operations import OperationStatus as Status
 from payments.models.payments import PaymentStatus
-from payments.providers.base import UNNAMED, AnyNotice, DisputeNotice, HoldEnded, Kind, OperationNotice, Result
+from payments.providers.base import AnyNotice, DisputeNotice, HoldEnded, Kind, OperationNotice, Result
 
 
 class Unmatched(Exception):
@@ -43,8 +43,9 @@ def _anchor(provider: str, notice: AnyNotice) -> Operation:
         if (keyed := Operation.find(notice.key)) and keyed.provider == provider:
             return keyed
         references.append(notice.outcome.reference)
-    if isinstance(notice, HoldEnded) and notice.key:
-        references.append(UNNAMED + notice.key)
+    keyed = Operation.find(notice.key) if isinstance(notice, HoldEnded) else None
+    if keyed and (keyed.provider, keyed.kind) == (provider, Kind.AUTHORIZE) and not keyed.is_named:
+        return keyed
     ours = Operation.objects.filter(provider=provider)
     if isinstance(notice, DisputeNotice):
         known = Dispute.objects.filter(provider_reference=notice.reference).values("payment")
@@ -125,9 +126,9 @@ def _record(operation: Operation, notice: OperationNotice) -> None:
 
 def _end_hold(payment: Payment, notice: HoldEnded) -> None:
     ending = PaymentStatus.EXPIRED if notice.expired else PaymentStatus.CANCELLED
-    if payment.processing:
+    if payment.processing and not notice.key:
         raise Unmatched("The payment is still processing.")
-    if payment.status == PaymentStatus.REQUIRES_ACTION:
+    if payment.processing or payment.status == PaymentStatus.REQUIRES_ACTION:
         asked = Operation.of(payment, kind=Kind.CANCEL)
         outcomes.record(Operation.of(payment)[0], outcomes.failure(asked[0].reason if asked else ending.value))
     elif payment.remaining:

@@ -88,7 +88,7 @@ class HoldEnded(Notice, frozen=True, kw_only=True):
     """The provider released what was left of a hold, or an unfinished authentication."""
 
     expired: bool
-    key: str = ""  # Our reference, for a payment that the provider had not named yet.
+    key: str = ""  # Our reference. Only for a payment that was never authorized, which may have no other.
 
 
 class DisputeStatus(StrEnum):

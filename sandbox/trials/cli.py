@@ -1,6 +1,7 @@
 """The commands `simulate`, `chaos` and `failover`. Each exits with 1 if the judge finds anything."""
 
 import argparse
+import logging
 import sys
 import time
 from collections import Counter
@@ -74,6 +75,7 @@ def chaos(arguments: list[str]) -> None:
         from sandbox.trials import drills
         from sandbox.trials.chaos import Chaos
 
+        logging.disable(logging.WARNING)  # Lost connections and unknown outcomes are the point here.
         say("Starting a web server, two workers, two beats and the provider simulator")
         run = Chaos(folder, supervisor, options.seed)
         drills.charge_due_parts(run, options.parts)

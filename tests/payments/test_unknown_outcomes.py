@@ -169,3 +169,14 @@ def test_an_authentication_that_lapsed_during_our_downtime_ends_or_goes_to_a_per
 
     assert world.payment(payment)["status"] == ("requires_action" if webhooks_lost else "expired")
     assert bool(Operation.objects.get(kind="authorize").attention) == webhooks_lost
+
+
+def test_the_lapse_of_an_authentication_ends_a_payment_whose_reply_never_came(world):
+    world.provider = "adyen"
+    world.sim("faults", lost_reply_rate=1)
+    payment = world.pay(1000, "tok_needs_action_unnamed")
+    assert payment["status"] == "processing"
+    world.set_clock(world.now + timedelta(days=8))
+    world.advance(minutes=10)
+
+    assert world.payment(payment)["status"] == "expired"

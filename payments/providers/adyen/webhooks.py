@@ -99,7 +99,7 @@ class WebhookReader:
             "occurred_at": datetime.fromisoformat(item["eventDate"]),
         }
         if event in ("EXPIRE", "OFFER_CLOSED") and succeeded:
-            key = item.get("merchantReference", "")
+            key = item.get("merchantReference", "") if event == "OFFER_CLOSED" else ""
             return HoldEnded(**common, payment_reference=payment or reference, expired=True, key=key)
         if event in DISPUTES and succeeded:
             deadline = item["additionalData"].get("defensePeriodEndsAt")
