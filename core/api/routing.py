@@ -65,7 +65,7 @@ class Call:
 
     def once_if_keyed(self, subledger: Subledger, act: Callable[[object], object], present: Callable[[object], R]) -> R:
         """For a request that is safe to repeat by its nature, and so needs no key."""
-        if self.has_key:
+        if "HTTP_IDEMPOTENCY_KEY" in self.http.META:  # An empty one is a mistake, and is refused.
             return self.once(subledger, act, present)
 
         def run() -> R:

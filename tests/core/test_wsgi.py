@@ -12,7 +12,7 @@ from tests.console.staff import Staff
 def send(world, path, body, **environ):
     """As granian hands over a chunked request: with a stream, and no length."""
     environ = {"REQUEST_METHOD": "POST", "PATH_INFO": f"/v1/{path}", "wsgi.input": body} | environ
-    environ |= {"HTTP_AUTHORIZATION": f"Bearer {world.key}", "HTTP_IDEMPOTENCY_KEY": "k"}
+    environ = {"HTTP_AUTHORIZATION": f"Bearer {world.key}", "HTTP_IDEMPOTENCY_KEY": "k"} | environ
     setup_testing_defaults(environ)
     return json.loads(b"".join(application(environ, lambda *_: None)))
 
@@ -47,3 +47,8 @@ def test_an_upload_is_refused_by_its_announced_size(quiet_world):
 
     staff = Staff("finance").browser
     assert [status(Browser(), 2**20 + 1), status(staff, 2**30 + 1), status(staff, 2**30)] == [413, 413, 200]
+
+
+def test_an_empty_key_is_refused_even_where_a_key_is_optional(quiet_world):
+    reply = send(quiet_world, "merchants", BytesIO(b'{"id": "m", "name": "M"}'), HTTP_IDEMPOTENCY_KEY="")
+    assert reply["code"] == "idempotency_key_missing"
