@@ -65,6 +65,11 @@ def summary(month: date) -> JournalBatch:
     return JournalBatch.objects.get_or_create(period=period, defaults={"text": partial(_summary_text, period)})[0]  # type: ignore[misc]
 
 
+def account_codes() -> dict[str, str]:
+    """Our own names serve until finance sets codes, and are never mixed with those."""
+    return dict(AccountCode.objects.values_list("account", "code")) or NAMES
+
+
 def _summary_text(period: Period) -> str:
     """Each day's net movement of each account. Game credits are not money, and are left out."""
     days = [period.month.replace(day=number) for number in range(1, calendar.last_day(period.month).day + 1)]
@@ -75,7 +80,7 @@ def _summary_text(period: Period) -> str:
         for (currency, account), amount in sorted(changes("currency", "account", since=since, before=before).items())
         if amount and currency != CREDITS
     ]
-    codes = dict(AccountCode.objects.values_list("account", "code"))
+    codes = account_codes()
     if unmapped := sorted({account for _, account, _, _ in moved if account not in codes}):
         raise Refused(Refusal.ACCOUNT_UNMAPPED, f"These accounts have no code yet: {', '.join(unmapped)}.")
     batch = f"quittance-{period.month:%Y-%m}"

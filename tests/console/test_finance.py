@@ -97,6 +97,7 @@ def test_a_month_is_signed_off_closed_and_exported(world, ann):
     assert not Period.objects.exists()
     month = review.confirm().click("January 2027")
     assert "Waiting approvals 1" in month
+    ann.open(Period).click("Set account codes").confirm(bank="1200")
     assert "no code yet: clearing, credit_revenue" in month.click("Summary journal")
 
     codes = {account: f"c-{account}" for account in Entry.objects.values_list("account", flat=True)}

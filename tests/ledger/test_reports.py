@@ -1,6 +1,6 @@
 import uuid
 from collections import Counter
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 import pytest
@@ -205,6 +205,14 @@ def test_a_closed_months_summary_needs_every_code_and_then_never_changes(world):
     AccountCode.objects.update(code="1")
     assert journal.summary(JANUARY).text == text
     assert [row["account_code"] for row in world.download("reports/journal.csv?month=2027-01")] == ["'=9", "1200"] * 2
+
+
+def test_the_summary_uses_our_own_names_until_finance_sets_a_code(world):
+    book(world, 1050)
+    world.set_clock(world.now + timedelta(days=31))
+    close_month(JANUARY, "ann", {})
+    rows = world.download("reports/journal.csv?month=2027-01")
+    assert [row["account_code"] for row in rows] == ["Equity:Adjustments", "Assets:Bank"]
 
 
 def test_fees_are_reported_by_provider(world):
