@@ -15,7 +15,7 @@ from rich.table import Table
 from benchmarks.measure import Result, Run, say
 from config.cli import load_settings
 
-PARTS = ["spends", "cards", "charges", "features", "imports", "growth"]
+PARTS = ["spends", "cards", "charges", "features", "growth", "imports"]  # Growth starts from what it finds, so small.
 
 
 def read_options() -> argparse.Namespace:
