@@ -21,7 +21,7 @@ TONES = {
     "good": "succeeded captured paid credited delivered consumed applied won done approved matched resolved active on"
     " imported arrived cleared",
     "bad": "needs_a_person failed declined blocked past_due lost charged_back open unknown frozen in_debt rejected"
-    " disputed refused overdue",
+    " disputed refused overdue missing",
     "wait": "requires_action needs_cardholder pending refund_pending requested waiting unmatched inquiry paused parked",
     "info": "processing authorized scheduled queued in_progress started received in_transit",
 }

@@ -13,7 +13,7 @@ from console.models import StaffAction
 from core import clock
 from core.models import Delivery, Event
 from payments.models import Dispute, Operation, Payment, ProviderEvent
-from payments.reconciliation.models import BankPayout, Break
+from payments.reconciliation.models import BankPayout, Break, Report
 from schedules.models import WAITING, Charge, Plan
 from wallets import spends
 
@@ -128,6 +128,12 @@ WATCHES = [
         lambda _: Break.objects.filter(status=Break.Status.OPEN),
         "created_at",
         "The ledger and a provider disagree. Find out why, and adjust, write off or dismiss each.",
+    ),
+    Watch(
+        "Missing reports",
+        lambda _: Report.objects.filter(status=Report.Status.MISSING),
+        "created_at",
+        "Money moved on these days, and no settlement report covers them. Fetch each from the provider, and upload it.",
     ),
     Watch(
         "Bank payouts in transit",

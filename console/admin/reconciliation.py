@@ -80,6 +80,8 @@ class ReportAdmin(RecordAdmin):
             story.sentence = f"{step}: {row.percent_done}% done."
         elif row.status == Report.Status.REFUSED:
             story.sentence = f"Nothing was imported. {row.problem}"
+        elif row.status == Report.Status.MISSING:
+            story.sentence = "Money moved on this day. Download its report from the provider, and upload it."
         else:
             story.figures = {"Rows": row.rows, "Matched": row.matched, "Breaks": row.breaks}
             story.figures |= {f"Net in {code}": Amount(net, code) for code, net in sorted(row.totals.items())}

@@ -1,8 +1,9 @@
 """A provider's payouts to our bank: in transit from their row until finance has seen them arrive."""
 
+from typing import Any
 from uuid import UUID
 
-from django.db.models import Sum
+from django.db.models import Exists, OuterRef, QuerySet, Sum
 
 from core import clock
 from core.ids import derived_id, random_id
@@ -34,22 +35,35 @@ def send_off(provider: str, row_ids: list[int]) -> None:
 def compare_with_rows(provider: str, batches: list[str]) -> None:
     """A batch and its payout make zero. A payout none of whose rows we hold cannot be checked."""
     subledger = subledger_for(provider).id
-    payouts = BankPayout.within(subledger).filter(batch__in=batches).order_by("batch", "currency", "row")
-    for payout in payouts.distinct("batch", "currency"):
+    payouts = BankPayout.within(subledger).filter(batch__in=batches).exclude(batch="")
+    for payout in payouts.order_by("batch", "currency", "row").distinct("batch", "currency"):
         rows = Row.within(subledger).filter(batch=payout.batch, net_currency=payout.currency).exclude(batch="")
         if not rows.exclude(kind=LineKind.BANK_PAYOUT).exists():
             continue
-        # Of several versions of one row, the one that is booked counts, or else the latest.
-        current = rows.order_by("key", "-booked", "-id").distinct("key").values("id")
-        difference = -int(rows.filter(id__in=current).aggregate(net=Sum("net"))["net"])
         earlier = Break.within(subledger).filter(payout=payout, kind=Break.Kind.PAYOUT_DIFFERS)
+        explained = earlier.filter(status__in=[Break.Status.ADJUSTED, Break.Status.WRITTEN_OFF])
+        difference = -_sum(rows.filter(booked=True), "net") - _sum(explained, "amount")
+        if difference:  # Otherwise the payout leaves out the rows in doubt, and their own breaks say all.
+            difference -= _sum(_in_doubt(subledger, rows), "net")
         if known := earlier.filter(status=Break.Status.OPEN).first():
             known.amount = difference or known.amount
             if not difference:
                 known.close(Break.Status.CLEARED, reason="Its rows now add up to it.")
             known.save()
-        elif difference and not earlier.exclude(status=Break.Status.CLEARED).exists():
+        elif difference and not earlier.filter(status=Break.Status.DISMISSED, amount=difference).exists():
             _open_break(payout, Break.Kind.PAYOUT_DIFFERS, difference)
+
+
+def _in_doubt(subledger: int, rows: QuerySet[Row]) -> QuerySet[Row]:
+    """The latest version of each row that has an open break, and no version that is booked."""
+    troubled = Break.within(subledger).filter(status=Break.Status.OPEN).values("row")
+    booked = Row.within(subledger).filter(key=OuterRef("key"), booked=True)
+    versions = rows.filter(~Exists(booked), id__in=troubled).order_by("key", "-id")
+    return rows.filter(id__in=versions.distinct("key").values("id"))
+
+
+def _sum(records: QuerySet[Any], field: str) -> int:
+    return int(records.aggregate(total=Sum(field, default=0))["total"])
 
 
 def confirm_arrival(payout_id: UUID, amount: int, *, by: str) -> None:

@@ -47,11 +47,15 @@ def import_file(
             lock(subledger_for(provider))
             report = Report.find(report.id) or report
             matching.match(provider, report.id)
-            outstanding.flag_overdue(provider)
+            # The reports of later days may be next in line, so their items are left to the job.
+            if last_day := matching.last_day():
+                outstanding.flag_overdue(provider, last_day)
             _count(report)
             report.finish()
             report.save()
             UploadPart.within(report.subledger).filter(report=report.id).delete()
+            if Report.within(report.subledger).filter(status=Report.Status.MISSING).exists():
+                outstanding.note_missing_reports(provider)
     finally:
         matching.query("stage")  # Frees the disk, since the connection goes back to a pool.
     return report

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from datetime import date
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -79,7 +80,7 @@ def match(provider: str, report_id: UUID | None) -> None:
     if _fetch("SELECT FROM judged OFFSET %s LIMIT 1", [MANY_ROWS]):
         # A plan made for tables with none of this provider's rows would take quadratic time.
         _fetch("ANALYZE reconciliation_row (subledger), reconciliation_match (subledger), reconciliation_break")
-    _book(provider)
+    book_rows(provider)
     payouts = _fetch("SELECT id FROM judged WHERE kind = %s AND problem = ''", [LineKind.BANK_PAYOUT.value])
     bank.send_off(provider, [row_id for (row_id,) in payouts])
     bank.compare_with_rows(
@@ -87,7 +88,12 @@ def match(provider: str, report_id: UUID | None) -> None:
     )
 
 
-def _book(provider: str) -> None:
+def last_day() -> date | None:
+    """Of the movements that were just matched."""
+    return _fetch("SELECT max(day) FROM seen WHERE kind <> %s", [LineKind.BANK_PAYOUT.value])[0][0]
+
+
+def book_rows(provider: str) -> None:
     """A report's rows make one posting a currency, so a million of them cost the ledger a few entries."""
     sums = _fetch(
         """SELECT report_id, s.kind, currency, net_currency, fee_entry IS NOT NULL, sum(amount), sum(fee), sum(net)

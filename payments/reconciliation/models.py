@@ -35,6 +35,7 @@ class Report(Record):
         WAITING = "waiting"
         IMPORTED = "imported"
         REFUSED = "refused"
+        MISSING = "missing"  # Stands in for a day's report until that comes.
 
     provider = models.TextField(choices=ProviderName)
     name = models.TextField()

@@ -1,15 +1,16 @@
 """Our side: the entries in `clearing` that no report has settled. Together they are its balance."""
 
 from collections.abc import Iterator
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from itertools import islice
 from uuid import UUID
 
 from django.conf import settings
 from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models.functions import Greatest
 
 from core import clock
-from core.ids import random_id, subledger_of
+from core.ids import derived_id, random_id, subledger_of
 from ledger.chart import Code
 from ledger.models import Entry
 from payments.reconciliation.models import Break, Feed, Match, Report, Row, subledger_for
@@ -19,7 +20,9 @@ REPORT_DUE_AFTER = timedelta(hours=37)  # From the start of its day. Stripe's is
 
 def overdue_before() -> datetime:
     """The start of the provider's normal delay. Weekends do not count."""
-    moment, days_left = clock.now(), settings.SETTLEMENT_WORKING_DAYS
+    moment, days_left = clock.now().astimezone(UTC), settings.SETTLEMENT_WORKING_DAYS
+    if moment.weekday() >= 5:  # The weekend's hours would otherwise pass for Friday's.
+        moment = datetime.combine(moment.date() + timedelta(days=7 - moment.weekday()), time(), UTC)
     while days_left:
         moment -= timedelta(days=1)
         days_left -= moment.weekday() < 5
@@ -45,9 +48,10 @@ def rows_of(provider: str, cause: UUID) -> QuerySet[Row]:
     return Row.within(subledger).filter(id__in=matches.values("row")).order_by("day", "id")
 
 
-def flag_overdue(provider: str) -> int:
-    """Opens a break for each overdue item that has none. The caller holds the provider's subledger."""
-    subledger, before = subledger_for(provider).id, overdue_before()
+def flag_overdue(provider: str, last_day: date) -> int:
+    """Opens a break for each overdue item up to that day that has none. The caller holds the provider's subledger."""
+    subledger = subledger_for(provider).id
+    before = min(overdue_before(), datetime.combine(last_day, time.max, UTC))
     flagged = set(Break.within(subledger).filter(status=Break.Status.OPEN).values_list("entry", flat=True))
     overdue = open_items(provider).filter(posted_at__lt=before)
     breaks: Iterator[Break] = (
@@ -69,13 +73,33 @@ def flag_overdue(provider: str) -> int:
     while batch := list(islice(breaks, 2000)):
         count += len(Break.objects.bulk_create(batch))
     # Days have passed since `before`, so no entry can still commit with an earlier time.
-    Feed.objects.update_or_create(pk=provider, defaults={"checked_until": before})
+    Feed.objects.get_or_create(pk=provider)
+    Feed.objects.filter(pk=provider).update(checked_until=Greatest("checked_until", before))
     return count
 
 
 def unreported_days(provider: str) -> list[date]:
     """The days on which money moved, whose report is due, and which no report covers."""
-    due = (clock.now() - REPORT_DUE_AFTER).astimezone(UTC).date()
+    due = datetime.combine((clock.now() - REPORT_DUE_AFTER).astimezone(UTC), time.max, UTC)
     reports = Report.within(subledger_for(provider).id)
-    days = (moment.date() for moment in open_items(provider).datetimes("posted_at", "day", tzinfo=UTC))
-    return [day for day in days if day <= due and not reports.filter(first_day__lte=day, last_day__gte=day).exists()]
+    moments = open_items(provider).filter(posted_at__lte=due).datetimes("posted_at", "day", tzinfo=UTC)
+    days = (moment.date() for moment in moments)
+    return [day for day in days if not reports.filter(first_day__lte=day, last_day__gte=day).exists()]
+
+
+def note_missing_reports(provider: str) -> None:
+    """Lists each unreported day among the reports, for as long as it is one. The caller holds the subledger."""
+    subledger = subledger_for(provider).id
+    missing = [
+        Report(
+            id=derived_id(subledger, "missing report", day),
+            subledger=subledger,
+            provider=provider,
+            name=f"No report covers {day}",
+            source="the daily job",
+            status=Report.Status.MISSING,
+        )
+        for day in unreported_days(provider)
+    ]
+    Report.within(subledger).filter(status=Report.Status.MISSING).exclude(pk__in=[day.id for day in missing]).delete()
+    Report.objects.bulk_create(missing, ignore_conflicts=True)

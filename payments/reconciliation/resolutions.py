@@ -5,7 +5,7 @@ from uuid import UUID
 from core.locks import locked
 from core.refusals import Invalid, Refusal, Refused
 from ledger.chart import Code
-from payments.reconciliation import postings
+from payments.reconciliation import bank, postings
 from payments.reconciliation.models import Break, Match, Row
 from payments.reconciliation.outstanding import open_items
 
@@ -29,6 +29,8 @@ def resolve(break_id: UUID, ending: Break.Status, *, reason: str, by: str) -> po
         postings.book(postings.RESOLVED, found.id, found.provider, legs)
         found.close(ending, reason=reason, by=by)
         found.save()
+        if found.row_id:
+            bank.compare_with_rows(found.provider, [Row.within(found.subledger).get(pk=found.row_id).batch])
     return legs
 
 

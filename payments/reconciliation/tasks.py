@@ -2,6 +2,7 @@ from datetime import timedelta
 
 from django.conf import settings
 
+from core import clock
 from core.jobs import earliest, handle_due, job
 from core.locks import lock
 from core.unit import unit_of_work
@@ -13,18 +14,19 @@ from payments.reconciliation.models import Report, subledger_for
 @job(every=timedelta(hours=1))
 def reconcile_providers() -> int:
     """Reports come daily, but at no fixed hour. While one cannot be fetched, nothing is called overdue."""
-    count, problems = 0, []
+    count, problems = 0, {}
     for provider in settings.PROVIDERS.keys() - set(ProviderPause.objects.values_list("provider", flat=True)):
         try:
             count += imports.fetch(provider) + matching.match_again(provider)
         except Exception as error:  # The other provider still gets its turn.
-            problems.append(f"{provider}: {error}")
-            continue
+            problems[provider] = error
         with unit_of_work():
             lock(subledger_for(provider))
-            count += outstanding.flag_overdue(provider)
+            if provider not in problems:
+                count += outstanding.flag_overdue(provider, clock.now().date())
+            outstanding.note_missing_reports(provider)
     if problems:
-        raise RuntimeError("\n".join(problems))
+        raise RuntimeError("\n".join(f"{provider}: {error}" for provider, error in problems.items()))
     return count
 
 

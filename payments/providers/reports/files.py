@@ -104,6 +104,7 @@ class ReportFile:
                 islice(_short_lines(text), self._header_line, None),
                 delimiter=self._delimiter,
                 skipinitialspace=True,
+                strict=True,  # A quote left open in the last column would otherwise swallow the rows after it.
             )
             try:
                 for count, cells in enumerate(rows):

@@ -72,7 +72,12 @@ class Migration(migrations.Migration):
                 (
                     "status",
                     django_fsm.FSMField(
-                        choices=[("waiting", "Waiting"), ("imported", "Imported"), ("refused", "Refused")],
+                        choices=[
+                            ("waiting", "Waiting"),
+                            ("imported", "Imported"),
+                            ("refused", "Refused"),
+                            ("missing", "Missing"),
+                        ],
                         default="waiting",
                         max_length=50,
                     ),

@@ -2,7 +2,7 @@
 
 UPDATE reconciliation_break b SET
     kind = j.problem, cause = j.cause, entry = coalesce(near_entry, b.entry),
-    amount = s.amount - coalesce(stated_before, near_amount)
+    amount = coalesce(restated_by, s.amount - near_amount)
 FROM judged j JOIN seen s USING (id)
 WHERE b.subledger = %(subledger)s AND b.status = 'open' AND b.row_id = j.id
   AND j.problem <> '' AND j.problem <> b.kind;
@@ -28,5 +28,5 @@ INSERT INTO reconciliation_break (
     id, subledger, created_at, provider, kind, row_id, entry, cause, amount, currency, day, status, reason, closed_by
 )
 SELECT (%(id_prefix)s || left(md5('row ' || id), 16))::uuid, %(subledger)s, %(now)s, %(provider)s, j.problem, id,
-    near_entry, j.cause, amount - coalesce(stated_before, near_amount), currency, day, 'open', '', ''
+    near_entry, j.cause, coalesce(restated_by, amount - near_amount), currency, day, 'open', '', ''
 FROM judged j JOIN seen USING (id) WHERE j.problem <> '' AND is_new;

@@ -24,7 +24,9 @@ SELECT coalesce(t.id, nextval('reconciliation_row_id_seq')) AS id, t.id IS NULL 
     l.currency, l.net_currency, l.batch, l.batch <> '' AND t.batch = '' AS tells_batch,
     greatest(l.payment_reference, t.payment_reference) AS payment_reference,
     greatest(l.reference, t.reference) AS reference,
-    CASE WHEN l.copy = 1 AND s.currency = l.currency AND s.amount <> l.amount THEN s.amount END AS stated_before,
+    CASE WHEN l.copy = 1 AND (s.currency, s.net_currency) = (l.currency, l.net_currency) THEN
+        coalesce(nullif(l.amount - s.amount, 0), CASE WHEN l.currency = l.net_currency THEN nullif(l.net - s.net, 0) END)
+    END AS restated_by,
     -- What is wrong with the line whatever our books say.
     CASE WHEN l.kind = 'unknown' THEN 'unknown_type'
          WHEN NOT l.adds_up THEN 'does_not_add_up'

@@ -16,9 +16,11 @@ WITH broken AS MATERIALIZED (
     )
 ), added AS (
     INSERT INTO staged
-    SELECT row_number() OVER (ORDER BY id), key, type, kind, day, batch, payment_reference, reference, our_key,
+    -- Two versions with the same figures would be taken for a file's two copies, so only the later is staged.
+    SELECT DISTINCT ON (key, net, fee, kind, net_currency) row_number() OVER (ORDER BY id), key, type, kind, day, batch, payment_reference, reference, our_key,
         amount, currency, fee, net, net_currency, adds_up
     FROM reconciliation_row WHERE subledger = %(subledger)s AND id IN (SELECT id FROM hopeful)
+    ORDER BY key, net, fee, kind, net_currency, id DESC
     RETURNING line
 )
 SELECT count(*) FROM added;

@@ -54,6 +54,32 @@ def test_a_payout_that_differs_from_its_rows_is_a_break_until_they_come(world, p
     assert finance.open_breaks() == []
 
 
+def test_rows_that_come_after_their_payouts_difference_was_adjusted_open_the_opposite_break(world, finance):
+    capture, refund, chargeback, payout = a_days_payout(world, finance)
+    finance.reconcile([capture, chargeback, payout])
+    end("payout_differs", S.ADJUSTED)
+    finance.reconcile([refund])
+    assert finance.open_breaks() == [("payout_differs", 50_000)]
+    end("payout_differs", S.ADJUSTED)
+    assert finance.books() == {"in_transit": 909_500, "provider_fees": 29_000}
+
+
+@pytest.mark.parametrize(("ending", "left"), [(S.DISMISSED, []), (S.ADJUSTED, [("payout_differs", -971_000)])])
+def test_a_row_that_its_payout_leaves_out_is_one_break_unless_it_is_booked(world, finance, ending, left):
+    rows = a_days_payout(world, finance)
+    assert finance.counts([*rows, foreign(rows[0])]) == (5, 4, 1)
+    assert finance.counts(rows) == (4, 4, 0)
+    end("theirs_only", ending)
+    assert finance.open_breaks() == left
+
+
+def test_a_fee_that_is_restated_is_a_break_of_the_difference(world, finance):
+    world.pay(1000)
+    finance.reconcile()
+    finance.reconcile([finance.download()[0] | {"fee": "0.39", "net": "9.61"}])
+    assert finance.open_breaks() == [("other_amount", -10)]
+
+
 def test_a_short_payout_can_be_written_off(world, finance):
     *rows, payout = a_days_payout(world, finance)
     rows.append(edited(payout, ("gross", "net"), lambda cell: "-9090.00"))

@@ -5,6 +5,7 @@ import msgspec
 import pytest
 from django.core.management import CommandError
 
+from console.watch import WATCHES
 from core.invariants import run_checks
 from ledger.models import Entry
 from payments.models import Operation
@@ -157,6 +158,33 @@ def test_a_capture_is_overdue_only_after_three_working_days(world, finance):
     assert list(Break.objects.values_list("kind", "status")) == [("ours_only", "cleared")]
 
 
+def test_the_weekends_hours_do_not_make_a_capture_overdue(world, finance):
+    world.set_clock(world.now + timedelta(days=2))  # A Wednesday.
+    world.pay(1000), world.pay(2000)
+    kept, _ = finance.download()
+    for hours, breaks in [(3 * 24 + 1, 0), (24, 0), (22, 0), (2, 1)]:
+        world.set_clock(world.now + timedelta(hours=hours))
+        assert finance.counts([kept]) == (1, 1, breaks)
+
+
+def test_catching_up_on_a_week_of_reports_opens_no_break(world, provider, finance):
+    for _ in range(2):
+        world.pay(1000)
+        world.set_clock(world.now + timedelta(days=7))
+    for row in finance.download():
+        assert finance.counts([row]) == (1, 1, 0)
+    assert not Break.objects.exists()
+
+
+def test_two_versions_of_a_row_with_the_same_figures_do_not_stop_the_job(world, finance):
+    world.pay(1000)
+    [row] = finance.download()
+    for source in (row["source_id"], "ch_other", "ch_third"):
+        finance.reconcile([row | {"source_id": source}])
+    world.run_job("reconcile_providers")
+    assert finance.open_breaks() == [("duplicate", 1000)] * 2
+
+
 def test_a_row_that_comes_before_its_webhook_matches_later(world, provider, finance):
     payment = world.pay(5000)
     world.sim("disputes", provider_reference=payment["provider_reference"], amount=2000)
@@ -222,9 +250,11 @@ def test_a_report_that_cannot_be_fetched_fails_the_job_and_flags_its_day(world, 
     with pytest.raises(RuntimeError, match=provider):
         world.run_job("reconcile_providers")
     assert (outstanding.unreported_days(provider), finance.open_breaks()) == ([day], [])
+    [missing] = (watch for watch in WATCHES if watch.name == "missing_reports")
+    assert [report.name for report in missing.rows(world.now)] == [f"No report covers {day}"]
     world.sim("faults")
     assert (world.run_job("reconcile_providers"), world.run_job("reconcile_providers")) == (1, 0)
-    assert outstanding.unreported_days(provider) == []
+    assert (outstanding.unreported_days(provider), missing.read().count) == ([], 0)
 
 
 def test_the_dashboards_export_matches_by_source_and_is_the_same_rows(world, finance):
