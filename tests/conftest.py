@@ -5,6 +5,7 @@ from django.conf import settings
 from django.test.utils import setup_databases, teardown_databases
 from pytest_django.live_server_helper import LiveServer
 
+from console.distribution import is_distributed
 from payments.routing import adapter
 from sandbox import cluster
 from sandbox.folder import DataFolder
@@ -56,3 +57,10 @@ def provider(request, world):
 def quiet_world(site_url):
     """For a case that writes nothing, and so needs no audit."""
     return World(site_url)
+
+
+@pytest.fixture
+def on_one_server(database):
+    """For a case that reads the server's own statistics, or makes a schema that Citus would refuse."""
+    if is_distributed():
+        pytest.skip("It needs one PostgreSQL")

@@ -17,12 +17,6 @@ from wallets import migrations as wallet_migrations
 
 
 @pytest.fixture
-def on_one_server(database):
-    if distribution.is_distributed():
-        pytest.skip("Citus refuses such a schema by itself")
-
-
-@pytest.fixture
 def on_citus(database):
     if not distribution.is_distributed():
         pytest.skip("DATABASE_URL names no Citus cluster")

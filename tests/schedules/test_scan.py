@@ -173,7 +173,7 @@ def rows_read_by_a_scan():
     return read
 
 
-def test_the_scan_reads_no_more_rows_when_more_charges_wait(quiet_world):
+def test_the_scan_reads_no_more_rows_when_more_charges_wait(on_one_server, quiet_world):
     backlog(quiet_world, 10)
     come_back(quiet_world)
     add_waiting_charges(1000)

@@ -37,7 +37,7 @@ def cost_of_spend(world, player, price):
     return [int(now - then) for now, then in zip(after, before, strict=True)]
 
 
-def test_a_wallet_with_thousands_of_lots_and_entries_spends_as_cheaply_as_a_new_one(world):
+def test_a_wallet_with_thousands_of_lots_and_entries_spends_as_cheaply_as_a_new_one(on_one_server, world):
     for player in ("old", "new"):
         world.grant(10, player)
     add_lots("old", 5000)
@@ -52,7 +52,7 @@ def test_a_wallet_with_thousands_of_lots_and_entries_spends_as_cheaply_as_a_new_
     assert 0 < old_pages <= new_pages * 1.5
 
 
-def test_a_spend_across_ten_times_the_lots_costs_about_ten_times_as_much(world):
+def test_a_spend_across_ten_times_the_lots_costs_about_ten_times_as_much(on_one_server, world):
     costs = []
     for player, count in (("few", 300), ("many", 3000)):
         world.grant(1, player)
