@@ -75,7 +75,7 @@ class Record(InSubledger):
         raise LookupError(f"No {cls.__name__} has the ID {record_id}")
 
 
-class Sibling(models.ForeignKey):  # type: ignore[type-arg]
+class Sibling(models.ForeignKey):
     """A foreign key to a row of the same subledger, which its joins and look-ups name."""
 
     def get_joining_fields(self, reverse_join: bool = False) -> Any:

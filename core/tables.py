@@ -43,7 +43,7 @@ class Table(Generic[M]):
             rows = [dict(zip(self._columns, values, strict=True)) for values in cursor.fetchall()]
         for field in self._converted:
             for row in rows:
-                row[field.attname] = field.from_db_value(row[field.attname], None, connection)  # type: ignore[attr-defined]
+                row[field.attname] = field.from_db_value(row[field.attname], None, connection)
         return rows
 
     def row(self, record: M) -> Row:

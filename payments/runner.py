@@ -69,7 +69,7 @@ def _run(operation: Operation) -> None:
 
 def _wait_for_rate_cap(provider: str) -> bool:
     cap = settings.PROVIDER_CALLS_PER_SECOND[provider]
-    lanes = [(provider, cap, 5)]
+    lanes: list[tuple[str, float, int]] = [(provider, cap, 5)]
     if not caller_is_waiting():
         lanes.insert(0, (f"{provider}:background", cap * BACKGROUND_SHARE, 60))
     for lane, rate, patience in lanes:
