@@ -41,7 +41,9 @@ def main(home: Path = Path()) -> None:
         getattr(import_module("sandbox.trials.cli"), command)(options)
     else:
         try:
-            if not any(option.startswith("--settings") for option in options):
+            if named := [option.removeprefix("--settings=") for option in options if option.startswith("--settings=")]:
+                os.environ["DJANGO_SETTINGS_MODULE"] = named[-1]
+            elif "--settings" not in options:
                 load_settings(default_data_dir)
             run(command, options)
         except ImproperlyConfigured as error:
