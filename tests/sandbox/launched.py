@@ -79,13 +79,13 @@ class Launched:
             parents = set(children)
         return found
 
-    def clock(self, **body):
+    def call(self, path, **body):
         response = requests.request(
             "POST" if body else "GET",
-            f"{self.details['url']}/v1/sandbox/clock",
-            headers={"Authorization": f"Bearer {self.details['api_key']}"},
+            f"{self.details['url']}/v1/{path}",
+            headers={"Authorization": f"Bearer {self.details['api_key']}", "Idempotency-Key": path},
             json=body or None,
             timeout=60,
         )
-        assert response.status_code == 200, response.text
-        return response.json()["now"]
+        assert response.ok, response.text
+        return response.json()

@@ -99,9 +99,10 @@ def test_a_database_with_other_data_is_refused_untouched(running, tmp_path):
         assert shop.execute(READ_MARK).fetchone() == ("standard public schema",)
 
 
-def test_a_start_after_killing_everything_keeps_the_key_and_the_clock(running):
+def test_a_start_after_killing_everything_keeps_the_data_the_key_and_the_clock(running):
     key, later = running.details["api_key"], datetime.now(UTC) + timedelta(hours=1)
-    running.clock(advance_to=later.isoformat())
+    running.call("sandbox/clock", advance_to=later.isoformat())
+    merchant = running.call("merchants", id="shop", name="The Shop")
     for pid in [running.process.pid, *running.descendants()]:
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
@@ -110,7 +111,8 @@ def test_a_start_after_killing_everything_keeps_the_key_and_the_clock(running):
     running.start()
 
     assert running.details["api_key"] == key
-    assert datetime.fromisoformat(running.clock()) > later
+    assert running.call("merchants/shop") == merchant
+    assert datetime.fromisoformat(running.call("sandbox/clock")["now"]) > later
 
 
 def test_sigterm_stops_everything_and_commands_then_say_so(running):
