@@ -23,6 +23,7 @@ PROCESSES = {
     " --without-gossip --without-mingle --without-heartbeat",
     "beat": "celery --app config.celery beat",
 }
+NEED_NO_SERVER = {"check", "help", "version", "--version", "--help", "-h"}
 
 
 def main(home: Path = Path()) -> None:
@@ -41,16 +42,18 @@ def main(home: Path = Path()) -> None:
         getattr(import_module("sandbox.trials.cli"), command)(options)
     else:
         try:
-            if named := [option.removeprefix("--settings=") for option in options if option.startswith("--settings=")]:
-                os.environ["DJANGO_SETTINGS_MODULE"] = named[-1]
-            elif "--settings" not in options:
-                load_settings(default_data_dir)
+            if not any(option.startswith("--settings") for option in options):
+                is_production = load_settings(default_data_dir) == "config.settings"
+                if is_production and NEED_NO_SERVER.isdisjoint([command, *options]):
+                    django.setup()
+                    import_module("config.preflight").check_before(command)
             run(command, options)
         except ImproperlyConfigured as error:
             sys.exit(str(error))
 
 
-def load_settings(default_data_dir: Path) -> None:
+def load_settings(default_data_dir: Path) -> str:
+    """Returns the name of their module."""
     data_dir = os.environ.get("QUITTANCE_DATA_DIR")
     if not data_dir and "SECRET_KEY" not in os.environ:
         if not default_data_dir.is_dir():
@@ -59,14 +62,10 @@ def load_settings(default_data_dir: Path) -> None:
     if data_dir:
         os.environ["QUITTANCE_DATA_DIR"] = os.path.abspath(data_dir)
     os.environ["DJANGO_SETTINGS_MODULE"] = "sandbox.settings" if data_dir else "config.settings"
-    import_module(os.environ["DJANGO_SETTINGS_MODULE"])  # Django would hide a failure here until later.
+    return import_module(os.environ["DJANGO_SETTINGS_MODULE"]).__name__  # Django would hide a failure until later.
 
 
 def run(command: str, options: list[str]) -> None:
-    is_production = os.environ.get("DJANGO_SETTINGS_MODULE") == "config.settings"
-    if is_production and {"check", "help", "version", "--version", "--help", "-h"}.isdisjoint([command, *options]):
-        django.setup()
-        import_module("config.preflight").check_before(command)
     if command in PROCESSES:
         os.execv(sys.executable, [*PYTHON_MODULE, *PROCESSES[command].split(), *options])
     from django.core.management import execute_from_command_line  # Slow to import, so only where needed.

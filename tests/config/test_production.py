@@ -80,3 +80,9 @@ def test_a_wrong_redis_login_stops_the_web_process_too(database):
 
     with override_settings(REDIS_URL=stranger), pytest.raises(ImproperlyConfigured, match="REDIS_URL cannot be used"):
         preflight.check_before("web")
+
+
+def test_a_command_with_settings_of_its_own_needs_none_of_productions():
+    result = manage("diffsettings", "--settings=sandbox.offline_settings")
+
+    assert result.returncode == 0, result.stderr
