@@ -59,7 +59,7 @@ def simulate(seed: int, operations: int) -> Result:
         mishaps = run.hazards.injected + Counter({"repeated request": run.clients.repeats})
         run.alone(lambda: judge.repeat_every_request(run.clients))
         findings = run.hazards.findings + findings + judge.verdict(run.clients)
-        story = json.dumps([run.clients.answers, judge.movements()]).encode()
+        story = json.dumps([run.clients.answers, judge.movements()]).replace(settings.SIMULATOR_URL, "").encode()
     return Result(run.clients.operations, mishaps, findings, hashlib.sha256(story).hexdigest()[:12])
 
 
