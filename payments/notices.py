@@ -66,7 +66,8 @@ def _operation_for(payment: Payment, notice: OperationNotice) -> Operation | Non
     for operation in candidates:
         if str(operation.id) == notice.key or "" != notice.outcome.reference == operation.provider_reference:
             return operation
-    if any(operation.status == Status.UNKNOWN for operation in candidates):
+    may_be_ours = notice.key or kind is not Kind.REFUND  # A refund of ours always comes back with some reference.
+    if may_be_ours and any(operation.status == Status.UNKNOWN for operation in candidates):
         raise Unmatched("It may be the answer to a call whose reference we have yet to learn.")
     if notice.outcome.result is not Result.SUCCEEDED and not notice.reversal:
         return None  # Someone else's attempt, which has moved no money.

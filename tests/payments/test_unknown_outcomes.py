@@ -180,3 +180,17 @@ def test_the_lapse_of_an_authentication_ends_a_payment_whose_reply_never_came(wo
     world.advance(minutes=10)
 
     assert world.payment(payment)["status"] == "expired"
+
+
+def test_a_refund_at_the_dashboard_is_booked_while_one_of_ours_has_no_outcome(world):
+    payment = world.pay(1000)
+    world.sim("faults", lost_request_rate=1)
+    assert world.on(payment, "refunds", 600)["status"] == "processing"
+    world.sim("refunds", provider_reference=payment["provider_reference"], amount=1000)
+    world.sim("tick")
+    assert Operation.objects.get(external=True).status == "succeeded"
+
+    world.sim("faults")
+    world.advance(minutes=10)
+    assert world.moved() == [("capture", 1000), ("refund", 1000)]
+    assert world.payment(payment).pick("refunded", "over_refunded") == (1000, 0)
