@@ -23,13 +23,14 @@ REPLIES_KEPT = timedelta(days=90)
 
 @dataclass
 class Key:
-    client_id: int | None  # None for staff.
+    client_id: int
     text: str
     fingerprint: int
+    scope: str = ""  # Sets a key apart from an equal one in the same subledger.
     replayed: bool = False
 
     def request_id(self, subledger: int) -> UUID:
-        return derived_id(subledger, "request", self.client_id, self.text)
+        return derived_id(subledger, "request", self.scope, self.client_id, self.text)
 
 
 def once(

@@ -54,10 +54,11 @@ class Call:
         subledger: Subledger,
         act: Callable[[UUID], object],
         present: Callable[[UUID], R],
+        scope: str = "",
         **options: Any,
     ) -> R:
         request = msgspec.json.encode(self.arguments, order="sorted").decode()
-        key = idempotency.Key(self.client.pk, self.key_text, digest(self.view_name, request))
+        key = idempotency.Key(self.client.pk, self.key_text, digest(self.view_name, request), scope)
         try:
             return cast(R, idempotency.once(key, subledger, act, present, **options))
         finally:

@@ -219,7 +219,7 @@ def create_payment(call: Call, body: NewPayment) -> PaymentView:
             cardholder_present=body.cardholder_present,
         )
 
-    return call.once(subledger, act, show_payment, wait=True)
+    return call.once(subledger, act, show_payment, scope="client", wait=True)
 
 
 @route("GET", "payments")

@@ -53,6 +53,12 @@ def test_a_key_with_another_request_is_refused(world):
     assert world.wallet()["balance"] == 40
 
 
+def test_the_key_that_made_a_payment_is_still_free_for_its_capture(world):
+    payment = world.hold(1000, key="order-1")
+    assert world.on(payment, "captures", 600, key="order-1")["captured"] == 600
+    assert world.hold(1000, key="order-1").replayed
+
+
 def test_a_key_belongs_to_its_client_and_outlives_the_api_key(world):
     first = world.pay(key="k")
     world.key = issue_key(world.client)
