@@ -19,7 +19,7 @@ from core import clock
 from core.locks import home_of, together
 from core.logs import without_data
 from core.merging import is_outage
-from core.models import JobRun
+from core.models import JobRun, Subledger
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -136,11 +136,11 @@ def each(items: Iterable[T], handle: Callable[[T], object]) -> int:
     return count
 
 
-def each_together(record_ids: Sequence[T], handle: Callable[[T], object]) -> int:
+def each_together(record_ids: Sequence[T], handle: Callable[[T], object], *also_lock: Subledger) -> int:
     """As `each`, for a handler that locks its record. All share one transaction, unless one of them fails."""
     with wake_together():
         try:
-            return len(together([([home_of(id_)], partial(handle, id_)) for id_ in record_ids]))
+            return len(together([([home_of(id_), *also_lock], partial(handle, id_)) for id_ in record_ids]))
         except Exception as error:
             if is_outage(error):
                 raise

@@ -1,5 +1,6 @@
 """What the tables that hold money have in common."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 from uuid import UUID
 
@@ -63,8 +64,8 @@ class Record(InSubledger):
         return next(iter(cls.where(subledger_of(parsed), id=parsed)), None) if parsed else None
 
     @classmethod
-    def find_all(cls, record_ids: list[str]) -> list[Self]:
-        ids = [UUID(record_id) for record_id in record_ids]
+    def find_all(cls, record_ids: Sequence[object]) -> list[Self]:
+        ids = [UUID(str(record_id)) for record_id in record_ids]
         found = {row.id: row for row in fetch(cls, subledger=[subledger_of(id_) for id_ in ids], id=ids)}
         return [found[id_] for id_ in ids if id_ in found]
 
