@@ -17,6 +17,7 @@ A preview is a rehearsal: `run` in a transaction that is rolled back. So `run` m
 `wake` tasks, and its sentence holds all that the person must know and nothing that changes by the second.
 """
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -91,9 +92,9 @@ class Action(forms.Form):
     def suggest(cls, target: Any) -> dict[str, Any]:
         return {}
 
+    @abstractmethod
     def run(self) -> Effect:
         """Raises `Refused` to say no. A record that it makes takes `self.id` as its own."""
-        raise NotImplementedError
 
     def lock(self) -> None:
         if isinstance(self.target, InSubledger):

@@ -8,6 +8,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from threading import Barrier
+from unittest.mock import patch
 
 import redis
 import requests
@@ -61,6 +62,8 @@ def at_once(*calls):
 class World:
     provider = "stripe"
     audit_at_end = True
+    # These take most of the time of an `advance`, and every test ends with an audit anyway.
+    idle_jobs = ("audit", "reconcile_providers")
 
     def __init__(self, site_url):
         self.site_url = site_url
@@ -174,7 +177,9 @@ class World:
 
     def advance(self, to=None, **span):
         """With no arguments, only finishes the work and the webhooks in flight."""
-        advance_to((datetime.fromisoformat(to) if isinstance(to, str) else to or self.now) + timedelta(**span))
+        target = (datetime.fromisoformat(to) if isinstance(to, str) else to or self.now) + timedelta(**span)
+        with patch("sandbox.advance.JOBS", {name: job for name, job in JOBS.items() if name not in self.idle_jobs}):
+            advance_to(target)
 
     def run_job(self, name):
         with run_here():

@@ -84,4 +84,5 @@ def in_dollars(row):
 
 @pytest.fixture
 def finance(world, tmp_path):
+    world.idle_jobs = ()
     return Finance(world, tmp_path)

@@ -1,0 +1,7 @@
+import pytest
+
+
+@pytest.fixture
+def world(world):
+    world.idle_jobs = ()
+    return world
