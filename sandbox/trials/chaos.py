@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from random import Random
 from threading import Event
+from typing import Any
 
 import redis
 import requests
@@ -75,7 +76,7 @@ class Chaos:
     def skip(self, span: timedelta) -> None:
         MovableClock(settings.SANDBOX_DIR).move_to(clock.now() + span)
 
-    def set_faults(self, **faults: object) -> None:
+    def set_faults(self, **faults: Any) -> None:
         requests.post(f"{settings.SIMULATOR_URL}/_sim/faults", json=faults, timeout=60).raise_for_status()
 
     def flush_redis(self) -> None:

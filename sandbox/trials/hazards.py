@@ -175,5 +175,5 @@ class ConnectionLost(OperationalError):
     pass
 
 
-def _around(original: Callable[..., Any], wrapper: Callable[..., Any]) -> Callable[..., Any]:
+def _around(original: Callable[..., Any], wrapper: Any) -> Callable[..., Any]:
     return lambda *arguments, **options: wrapper(original, *arguments, **options)

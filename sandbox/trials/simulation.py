@@ -96,7 +96,7 @@ class Run:
         while self.scheduler.now < end and (gap < LONGEST_GAP or self._is_pending()):
             # A plan whose deadline we sleep through gets a new one.
             deadlines = Plan.objects.filter(deadline_at__gt=self.scheduler.now).values_list("deadline_at", flat=True)
-            self.scheduler.now = min([self.scheduler.now + gap, *deadlines])
+            self.scheduler.now = min([self.scheduler.now + gap, *filter(None, deadlines)])
             gap = min(gap * 8, LONGEST_GAP)
             for ask in list(self.clients.unanswered.values()):
                 self._start(self.clients.resend, ask)
@@ -174,7 +174,7 @@ class Run:
         request = RequestFactory(SERVER_NAME="localhost").generic(
             method, f"/v1/{path}", body, "application/json", headers=headers
         )
-        served = self.scheduler.spawn(lambda: b"".join(application(request.environ, lambda *_: None)))
+        served = self.scheduler.spawn(lambda: b"".join(application(request.environ, lambda *_: len)))
         self.scheduler.wait(served.done)
         return None if isinstance(served.exception(), Crash) else served.result()
 
