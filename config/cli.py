@@ -46,7 +46,7 @@ def main(home: Path = Path()) -> None:
                 is_production = load_settings(default_data_dir) == "config.settings"
                 if is_production and NEED_NO_SERVER.isdisjoint([command, *options]):
                     django.setup()
-                    import_module("config.preflight").check_before(command)
+                    import_module("config.preflight").check_before(command, is_process=command in PROCESSES)
             run(command, options)
         except ImproperlyConfigured as error:
             sys.exit(str(error))

@@ -9,16 +9,14 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
-from config.cli import PROCESSES
-
 OLDEST_POSTGRESQL = 15
 
 logger = logging.getLogger(__name__)
 
 
-def check_before(command: str) -> None:
+def check_before(command: str, *, is_process: bool) -> None:
     _check_database()
-    if command in PROCESSES:
+    if is_process:
         _check_migrations()
         _check_redis(is_needed=command != "web")
     connection.close()
