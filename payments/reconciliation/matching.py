@@ -49,7 +49,10 @@ def _fetch(sql: str, parameters: Any = None) -> list[tuple[Any, ...]]:
 def stage(lines: Iterable[tuple[int, Line]]) -> int:
     """Adds to the table that `stage.sql` made."""
     with connection.cursor() as cursor:
-        with cursor.copy("COPY staged FROM STDIN") as copy:
+        cursor.execute("SELECT * FROM staged LIMIT 0")
+        types = [column.type_code for column in cursor.description]
+        with cursor.copy("COPY staged FROM STDIN (FORMAT BINARY)") as copy:
+            copy.set_types(types)
             for number, line in lines:
                 copy.write_row((number, *line))
         return cursor.rowcount
@@ -57,7 +60,7 @@ def stage(lines: Iterable[tuple[int, Line]]) -> int:
 
 def resolve_operations(provider: str) -> None:
     """A staged line that settles an operation with no outcome is that outcome."""
-    _fetch("ANALYZE staged")
+    _fetch("ANALYZE staged (key, kind, amount, currency, reference, our_key)")
     each(query("unanswered", provider, statuses=list(SENT)), lambda line: _succeed(*line))
 
 
@@ -72,9 +75,9 @@ def _succeed(operation_id: UUID, payment_reference: str, reference: str) -> None
 
 def match(provider: str, report_id: UUID | None) -> None:
     """Stores, matches and books what is staged. The caller's transaction holds the provider's subledger."""
-    _fetch("SET LOCAL work_mem = '128MB'; SET LOCAL jit = off")
+    # The planner needs only rough statistics here, and the usual sample takes ten times as long.
+    _fetch("SET LOCAL work_mem = '128MB'; SET LOCAL jit = off; SET LOCAL default_statistics_target = 10")
     query("recognize", provider, report=report_id)
-    _fetch("ANALYZE seen")
     query("match", provider)
     query("breaks", provider)
     if _fetch("SELECT FROM judged OFFSET %s LIMIT 1", [MANY_ROWS]):
@@ -84,13 +87,13 @@ def match(provider: str, report_id: UUID | None) -> None:
     payouts = _fetch("SELECT id FROM judged WHERE kind = %s AND problem = ''", [LineKind.BANK_PAYOUT.value])
     bank.send_off(provider, [row_id for (row_id,) in payouts])
     bank.compare_with_rows(
-        provider, [batch for (batch,) in _fetch("SELECT DISTINCT batch FROM seen WHERE batch <> ''")]
+        provider, [batch for (batch,) in _fetch("SELECT DISTINCT batch FROM summary WHERE batch <> ''")]
     )
 
 
 def last_day() -> date | None:
     """Of the movements that were just matched."""
-    return _fetch("SELECT max(day) FROM seen WHERE kind <> %s", [LineKind.BANK_PAYOUT.value])[0][0]
+    return _fetch("SELECT max(last_day) FROM summary WHERE kind <> %s", [LineKind.BANK_PAYOUT.value])[0][0]
 
 
 def book_rows(provider: str) -> None:

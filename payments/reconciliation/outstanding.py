@@ -52,7 +52,8 @@ def flag_overdue(provider: str, last_day: date) -> int:
     """Opens a break for each overdue item up to that day that has none. The caller holds the provider's subledger."""
     subledger = subledger_for(provider).id
     before = min(overdue_before(), datetime.combine(last_day, time.max, UTC))
-    flagged = set(Break.within(subledger).filter(status=Break.Status.OPEN).values_list("entry", flat=True))
+    flagged = Break.within(subledger).filter(status=Break.Status.OPEN, entry__isnull=False)
+    flagged_entries = set(flagged.values_list("entry", flat=True))
     overdue = open_items(provider).filter(posted_at__lt=before)
     breaks: Iterator[Break] = (
         Break(
@@ -67,7 +68,7 @@ def flag_overdue(provider: str, last_day: date) -> int:
             day=entry.posted_at.astimezone(UTC).date(),
         )
         for entry in overdue.iterator()
-        if entry.id not in flagged
+        if entry.id not in flagged_entries
     )
     count = 0
     while batch := list(islice(breaks, 2000)):

@@ -33,6 +33,18 @@ def test_finance_uploads_a_report_and_follows_it_to_the_bank(world, finance):  #
     assert finance.books() == {"bank": 9700, "in_transit": 10, "provider_fees": 290}
 
 
+def test_a_skipped_report_day_shows_on_home_until_its_report_is_uploaded(world, finance):  # noqa: F811
+    world.pay(1000)
+    Feed.objects.create(provider="stripe", cursor=(world.now + timedelta(days=1)).isoformat())
+    world.advance(days=2)
+    ana = Staff("finance")
+    assert "Missing reports 1" in ana.open("/admin/")
+    assert "No report covers 2027-01-04" in ana.open(Report, Report.objects.get(status="missing").pk)
+    upload(ana, finance.save(finance.download()).read_bytes())
+    world.work()
+    assert "Missing reports 0" in ana.open("/admin/")
+
+
 def test_a_break_has_an_owner_and_notes_and_a_large_write_off_waits_for_approval(world, finance):  # noqa: F811
     world.pay(1000), world.pay(900_000)
     world.hold(700)

@@ -37,7 +37,7 @@ def _reader(spelling: Spelling) -> Callable[..., Line]:
         credit = amount_of(credit_cell, currency) if credit_cell else 0
         return credit - debit, not (debit and credit)
 
-    def read(*cells: str) -> Line:
+    def read(cells: list[str]) -> Line:
         created, gross_debit, gross_credit, net_debit, net_credit = cells[:5]
         word, paid_in, settled_in, rate, payment, reference, payment_key, our_key, account, number = cells[9:]
         currency = net_currency = currency_of(settled_in)

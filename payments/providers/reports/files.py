@@ -64,7 +64,7 @@ class ReportFile:
         try:
             if len(cells) != len(self._header):
                 raise BadReport(f"it has {len(cells)} cells, and the header has {len(self._header)}")
-            line = read(*map(str.strip, pick([*cells, ""])))  # A column that is left out reads the last.
+            line = read(list(map(str.strip, pick([*cells, ""]))))  # A column that is left out reads the last.
         except BadReport:
             first = next((cell.strip() for cell in cells if cell.strip()), None)
             if first is None or _names(cells) == self._header:
@@ -73,7 +73,7 @@ class ReportFile:
                 raise
             self._check_total(number, cells)
             return None
-        text = " ".join(line[:8])
+        text = f"{line.key} {line.type} {line.batch} {line.payment_reference} {line.reference} {line.our_key}"
         if len(text) > LONGEST_TEXT or "\0" in text:
             raise BadReport("a reference is too long, or holds a NUL character")
         if "E+" in text and (rounded := _ROUNDED_REFERENCE.search(text)):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import date
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -33,7 +34,7 @@ class Line(NamedTuple):
     key: str  # The same in every report that holds this row.
     type: str  # The provider's own word for it.
     kind: str
-    day: str  # ISO 8601.
+    day: date
     batch: str  # The bank payout that it is part of, where the report says so.
     payment_reference: str
     reference: str

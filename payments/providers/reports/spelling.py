@@ -105,22 +105,22 @@ class Spelling:
                 return next(iter(readings))
         return "." if self._delimiter == "," else ""  # As the providers write it.
 
-    def day(self, cell: str) -> str:
+    def day(self, cell: str) -> date:
         """The time is left out: reports do not always name its zone, and spreadsheets drop its seconds."""
         return self._day(cell[:10] if cell[4:11:3] == "-- " else _TIME.sub("", cell))
 
-    def _day_of(self, text: str) -> str:
+    def _day_of(self, text: str) -> date:
         readings = _days(text)
         if not readings:
             raise BadReport(f"{quoted(text)} is not a date" if text else "the date is missing")
         if len(days := set(readings.values())) == 1:
-            return days.pop().isoformat()
+            return days.pop()
         if not self._order:
             raise BadReport(
                 f"the date {quoted(text)} is ambiguous: the day or the month may come first. "
                 "Give the order (--dates day-first or month-first)"
             )
-        return readings[self._order].isoformat()
+        return readings[self._order]
 
     @cached_property
     def _order(self) -> str:

@@ -32,7 +32,7 @@ _OUR_KEYS = [f"{made}_metadata[{OPERATION}]" for made in ("payment", "refund", "
 def _reader(spelling: Spelling) -> Callable[..., Line]:
     amount_of = spelling.amount
 
-    def read(*cells: str) -> Line:
+    def read(cells: list[str]) -> Line:
         created, gross_cell, fee_cell, net_cell, paid = cells[:5]
         key, word, settled_in, source, paid_in, batch, intent, payment_key, refund_key, transfer_key = cells[5:]
         currency = net_currency = currency_of(settled_in)

@@ -13,7 +13,8 @@ WHERE b.subledger = %(subledger)s AND b.status = 'open' AND b.row_id IN (SELECT 
 UPDATE reconciliation_break b SET status = 'cleared', closed_at = %(now)s, reason = 'A later report corrected the row.'
 FROM reconciliation_row r
 WHERE b.subledger = %(subledger)s AND b.status = 'open' AND (r.subledger, r.id) = (b.subledger, b.row_id)
-  AND r.copy = 1 AND r.key IN (SELECT key FROM judged j JOIN seen USING (id) WHERE j.problem = '' AND is_new);
+  AND r.copy = 1
+  AND r.key IN (SELECT key FROM judged j JOIN seen USING (id) WHERE j.problem = '' AND is_new AND key_is_held);
 
 CREATE TEMP TABLE arrived ON COMMIT DROP AS
 SELECT id FROM reconciliation_break b

@@ -2,14 +2,12 @@
 WITH unmatched AS MATERIALIZED (
     SELECT id, cause FROM judged WHERE problem <> ''
     UNION ALL
-    SELECT id, cause FROM seen WHERE booked AND problem <> ''
-    UNION ALL
-    SELECT id, NULL FROM seen WHERE id = ANY (%(differing_payouts)s)
+    SELECT id, cause FROM seen WHERE booked AND problem <> '' OR id = ANY (%(differing_payouts)s)
 ), span AS MATERIALIZED (
-    SELECT min(day) AS first_day, max(day) AS last_day, least(max(day), %(due_until)s) AS due_until
-    FROM seen WHERE kind <> 'bank_payout'
+    SELECT min(first_day) AS first_day, max(last_day) AS last_day, least(max(last_day), %(due_until)s) AS due_until
+    FROM summary WHERE kind <> 'bank_payout'
 ), batches AS MATERIALIZED (
-    SELECT DISTINCT batch FROM seen WHERE kind <> 'bank_payout'
+    SELECT DISTINCT batch FROM summary WHERE kind <> 'bank_payout'
 ), left_out AS (
     -- No report has these.
     SELECT cause FROM reconciliation_break
@@ -28,9 +26,9 @@ WITH unmatched AS MATERIALIZED (
           WHERE (later.subledger, later.id) = (r.subledger, r.report_id) AND later.created_at > %(first_imported_at)s
       )
 )
-SELECT first_day, last_day, (SELECT count(*) FROM seen), (SELECT count(DISTINCT id) FROM unmatched),
-    (SELECT count(*) FROM left_out),
+SELECT first_day, last_day, (SELECT coalesce(sum(lines), 0)::bigint FROM summary),
+    (SELECT count(DISTINCT id) FROM unmatched), (SELECT count(*) FROM left_out),
     (SELECT jsonb_object_agg(net_currency, net) FROM (
-        SELECT net_currency, sum(net) AS net FROM seen WHERE kind <> 'bank_payout' GROUP BY 1
+        SELECT net_currency, sum(net) AS net FROM summary WHERE kind <> 'bank_payout' GROUP BY 1
     ) AS sums)::text
 FROM span;

@@ -22,6 +22,7 @@ SELECT coalesce(t.id, nextval('reconciliation_row_id_seq')) AS id, t.id IS NULL 
     coalesce(t.report_id, %(report)s) AS report_id, coalesce(t.booked, false) AS booked, t.problem, t.cause,
     l.amount, l.fee, l.net, l.line, l.copy::integer, l.day, l.adds_up, l.key, l.type, l.kind, l.our_key,
     l.currency, l.net_currency, l.batch, l.batch <> '' AND t.batch = '' AS tells_batch,
+    known.key IS NOT NULL AS key_is_held,
     greatest(l.payment_reference, t.payment_reference) AS payment_reference,
     greatest(l.reference, t.reference) AS reference,
     CASE WHEN l.copy = 1 AND (s.currency, s.net_currency) = (l.currency, l.net_currency) THEN
@@ -35,4 +36,11 @@ SELECT coalesce(t.id, nextval('reconciliation_row_id_seq')) AS id, t.id IS NULL 
          WHEN (s.amount, s.net) <> (l.amount, l.net) THEN 'other_amount'
          WHEN s.key IS NOT NULL OR l.nth_of_key > 1 AND l.kind = ANY (%(self_booking)s) THEN 'duplicate'
     END AS fault
-FROM numbered l LEFT JOIN twin t USING (line) LEFT JOIN settled s USING (key);
+FROM numbered l LEFT JOIN twin t USING (line) LEFT JOIN settled s USING (key)
+LEFT JOIN (SELECT DISTINCT key FROM held) AS known USING (key);
+ANALYZE seen;
+
+-- One pass gives the days, batches and totals that later steps ask for.
+CREATE TEMP TABLE summary ON COMMIT DROP AS
+SELECT batch, kind, net_currency, count(*) AS lines, sum(net) AS net, min(day) AS first_day, max(day) AS last_day
+FROM seen GROUP BY 1, 2, 3;

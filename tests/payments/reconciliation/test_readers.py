@@ -74,14 +74,14 @@ def test_an_ambiguous_mark_is_decided_by_the_file_or_by_an_option(read):
     ],
 )
 def test_a_date_is_read_in_any_spelling(read, cell):
-    assert read(STRIPE, charge(day=cell))[0].day == "2027-03-14"
+    assert read(STRIPE, charge(day=cell))[0].day == date(2027, 3, 14)
 
 
 def test_an_ambiguous_date_is_decided_by_the_file_the_clock_or_an_option(read):
     either = charge(day="03/04/2027 10:00")
-    assert read(STRIPE, either, charge(day="13/04/2027"))[0].day == "2027-04-03"
-    assert read(STRIPE, either, dates="month-first")[0].day == "2027-03-04"
-    assert read(STRIPE, charge(day="01/09/2027"))[0].day == "2027-01-09"
+    assert read(STRIPE, either, charge(day="13/04/2027"))[0].day == date(2027, 4, 3)
+    assert read(STRIPE, either, dates="month-first")[0].day == date(2027, 3, 4)
+    assert read(STRIPE, charge(day="01/09/2027"))[0].day == date(2027, 1, 9)
     with pytest.raises(BadReport, match=r"'03/04/2027' is ambiguous.*--dates"):
         read(STRIPE, either)
     with pytest.raises(BadReport, match="'March 2027' is not a date"):
