@@ -3,7 +3,7 @@ from datetime import timedelta
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from payments.models import Payment
-from payments.reconciliation.models import BankPayout, Break, Report, Row
+from payments.reconciliation.models import BankPayout, Break, Feed, Report, Row
 from tests.console.staff import Staff
 from tests.payments.reconciliation.conftest import finance, foreign, one_more  # noqa: F401
 
