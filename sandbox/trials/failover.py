@@ -23,6 +23,7 @@ from sandbox.up import say
 CLIENTS = 8
 PLAYERS = 64
 CUT_OFF_SECONDS = 1
+PATIENCE_SECONDS = 60
 
 
 class Load:
@@ -39,17 +40,22 @@ class Load:
     def keep_spending(self, number: int) -> None:
         client = SandboxClient()
         for turn in count(number, CLIENTS):
-            while not self.stop.is_set():
-                try:
-                    spend = client.post(f"wallets/p{turn % PLAYERS}/spends", f"k{turn}", item="sword", expected_price=1)
-                except requests.RequestException:
-                    self.repeats += 1
-                    time.sleep(0.1)
-                else:
-                    self.acknowledged.append(spend["id"])
-                    break
-            else:
+            if self.stop.is_set():
                 return
+            self.acknowledged.append(self._spend(client, turn))
+
+    def _spend(self, client: SandboxClient, turn: int) -> str:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            try:
+                return client.post(f"wallets/p{turn % PLAYERS}/spends", f"k{turn}", item="sword", expected_price=1)[
+                    "id"
+                ]
+            except requests.RequestException as error:
+                if time.monotonic() > deadline:
+                    raise LaunchError(f"A spend still failed after {PATIENCE_SECONDS} seconds: {error}") from error
+                self.repeats += 1
+                time.sleep(0.1)
 
 
 def drill(folder: DataFolder, supervisor: Supervisor, *, spends: int, synchronous: bool) -> list[str]:
