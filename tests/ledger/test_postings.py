@@ -36,7 +36,7 @@ def test_money_between_subledgers_goes_through_transit(world):
 def test_the_database_keeps_a_guarded_account_from_crossing_zero(world):
     post("test", CAUSE, "EUR", Move(BANK, AVAILABLE, 70))
     for move in (Move(AVAILABLE, BANK, 71), Move(BANK, Account(1, Code.DEBT), 1)):
-        with pytest.raises(DatabaseError, match="balance_never_crosses_zero"):
+        with pytest.raises(DatabaseError, match="balance_never_crosses_zero"):  # Citus drops a COPY's error code.
             post("test", CAUSE, "EUR", move)
     assert (balances(1, "EUR")["available"], Entry.objects.count()) == (70, 2)
 

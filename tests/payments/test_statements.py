@@ -1,7 +1,7 @@
 from datetime import UTC, date, datetime
 
 import pytest
-from django.db import IntegrityError
+from django.db import DatabaseError
 
 from core.refusals import Refused
 from ledger.chart import Code
@@ -124,5 +124,5 @@ def test_a_bad_adjustment_is_refused_by_name(quiet_world, details, complaint):
 def test_nobody_approves_their_own_adjustment(world):
     with pytest.raises(Refused, match="second person"):
         adjustments.adjust(draft(), asked_by="ann", approved_by="ann")
-    with pytest.raises(IntegrityError, match="approved_by_another"):
+    with pytest.raises(DatabaseError, match="approved_by_another"):  # Citus drops the error code of a COPY.
         draft(id="0" * 32, subledger=1, asked_by="ann", approved_by="ann").save(force_insert=True)
