@@ -79,6 +79,6 @@ def measure(run: Run) -> Iterator[Result]:
     yield Result("Most database connections, all processes", most["connections"], "", target="a few dozen")
     yield take_webhooks()
 
-    unsettled = Payment.objects.filter(settle_at__isnull=False)
+    unsettled = Payment.objects.filter(settle_at__lte=due_at + timedelta(days=3))
     seconds = _time_job("settle_payments", due_at + timedelta(days=3), lambda: not unsettled.exists())
     yield Result("Settlements of one hot merchant", count / seconds, "/s")

@@ -67,9 +67,9 @@ def test_only_the_web_process_starts_while_redis_is_down(database, caplog):
     with socket.socket() as closed:  # Ours, and not listening.
         closed.bind((LOOPBACK, 0))
         with override_settings(REDIS_URL=f"redis://{LOOPBACK}:{closed.getsockname()[1]}"):
-            preflight.check_before("web")
+            preflight.check_before("web", is_process=True)
             with pytest.raises(ImproperlyConfigured, match="REDIS_URL cannot be used"):
-                preflight.check_before("worker")
+                preflight.check_before("worker", is_process=True)
 
     assert "REDIS_URL does not answer" in caplog.text
 
@@ -79,7 +79,7 @@ def test_a_wrong_redis_login_stops_the_web_process_too(database):
     stranger = server._replace(netloc=f"stranger:wrong@{server.netloc.rpartition('@')[2]}").geturl()
 
     with override_settings(REDIS_URL=stranger), pytest.raises(ImproperlyConfigured, match="REDIS_URL cannot be used"):
-        preflight.check_before("web")
+        preflight.check_before("web", is_process=True)
 
 
 def test_a_command_with_settings_of_its_own_needs_none_of_productions():
