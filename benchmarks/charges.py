@@ -54,7 +54,7 @@ def measure(run: Run) -> Iterator[Result]:
     due_at = datetime.combine(check_in - timedelta(days=2), time(9), UTC)
     say(f"Booking {count:,} plans")
     book_plans(count, check_in)
-    query("ANALYZE")
+    query("ANALYZE schedules_plan, schedules_charge")
 
     def is_reminded() -> bool:
         return not Plan.objects.filter(review_at__lte=due_at).exists()

@@ -46,7 +46,7 @@ def prepare(run: Run) -> None:
     for start in range(0, run.wallets, 5000):
         if not Wallet.of(player(start)):
             _open_wallets([player(number) for number in range(start, min(start + 5000, run.wallets))])
-    query("VACUUM ANALYZE")
+    query("VACUUM ANALYZE core_subledger, wallets_wallet, wallets_lot, ledger_balance, ledger_entry")
 
 
 def player(number: int) -> str:

@@ -30,5 +30,7 @@ def offenders(sql: str, *parameters: object) -> list[str]:
 
 def run_checks() -> dict[str, list[str]]:
     """Each statement with some of the rows that break it, all read from one snapshot."""
-    with one_snapshot():
+    with one_snapshot(), connection.cursor() as cursor:
+        # Every check reads whole tables. With statistics that lag a burst of writes, a nested loop takes hours.
+        cursor.execute("SET LOCAL enable_nestloop = off")
         return {statement: [str(row) for row in islice(check(), EXAMPLES_SHOWN)] for statement, check in CHECKS.items()}

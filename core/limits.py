@@ -33,7 +33,10 @@ return waits
 
 @cache
 def _script(url: str) -> Script:
-    server = redis.Redis.from_url(url, socket_timeout=0.2, socket_connect_timeout=0.2, retry=Retry(NoBackoff(), 0))
+    # A connection for every thread, since a full pool would pass for an outage and lift the limits.
+    server = redis.Redis.from_url(
+        url, socket_timeout=0.2, socket_connect_timeout=0.2, retry=Retry(NoBackoff(), 0), max_connections=2048
+    )
     return server.register_script(_TAKE)
 
 

@@ -4,6 +4,7 @@ import logging
 import random
 import sys
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
@@ -54,30 +55,40 @@ def unpaused() -> QuerySet[Operation]:
 def run_operations(operation_ids: list[str]) -> None:
     started = [operation for operation in Operation.find_all(operation_ids) if operation.run_at]
     connection.close()
-    for call in [_callers.submit(copy_context().run, each, [operation], _run) for operation in started]:
+    calls = [_callers.submit(copy_context().run, each, [operation], _run) for operation in _paced(started)]
+    for call in calls:
         call.result()
+
+
+def _paced(operations: list[Operation]) -> Iterator[Operation]:
+    """Each when its provider's rate cap allows. Those that would wait too long are left to the sweeper."""
+    for provider in dict.fromkeys(operation.provider for operation in operations):
+        cap = settings.PROVIDER_CALLS_PER_SECOND[provider]
+        burst = cap // 10 + 1
+        waiting = [operation for operation in operations if operation.provider == provider]
+        for some in (waiting[start : start + burst] for start in range(0, len(waiting), burst)):
+            take = partial(_wait_for_tokens, len(some), burst)
+            has_share = caller_is_waiting() or take(f"{provider}:background", cap * BACKGROUND_SHARE, 60)
+            if has_share and take(provider, cap, 5):
+                yield from some
+
+
+def _wait_for_tokens(count: int, burst: int, bucket: str, rate: float, patience_seconds: int) -> bool:
+    *_, wait = limits.take(
+        [f"provider:{bucket}"] * count, per_second=rate, burst=burst, patience_seconds=patience_seconds
+    )
+    if wait <= patience_seconds:
+        time.sleep(wait)
+    return wait <= patience_seconds
 
 
 def _run(operation: Operation) -> None:
     """A thousand of these share a few connections, and those that end together share a commit."""
     home = home_of(operation.id)
-    if _wait_for_rate_cap(operation.provider) and (claim := commit(partial(claim_operation, operation.id), home)):
+    if claim := commit(partial(claim_operation, operation.id), home):
         outcome = ask_provider(claim)
         _log(operation, outcome)
         commit(partial(record_reply, claim, outcome), home)
-
-
-def _wait_for_rate_cap(provider: str) -> bool:
-    cap = settings.PROVIDER_CALLS_PER_SECOND[provider]
-    lanes: list[tuple[str, float, int]] = [(provider, cap, 5)]
-    if not caller_is_waiting():
-        lanes.insert(0, (f"{provider}:background", cap * BACKGROUND_SHARE, 60))
-    for lane, rate, patience in lanes:
-        [wait] = limits.take([f"provider:{lane}"], per_second=rate, burst=cap // 10 + 1, patience_seconds=patience)
-        if wait > patience:
-            return False
-        time.sleep(wait)
-    return True
 
 
 def claim_operation(operation_id: object) -> Claim | None:

@@ -39,6 +39,7 @@ def start(supervisor: Supervisor, folder: Path, *, port: int, password: str) -> 
             "max_connections": 200,
             "shared_buffers": "512MB",
             "max_wal_size": "2GB",
+            "random_page_cost": 1.1,
             "jit": "off",  # Compiling takes longer than any of these queries does.
             "timezone": "UTC",
         }

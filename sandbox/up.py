@@ -97,16 +97,17 @@ def start_servers(supervisor: Supervisor, folder: DataFolder) -> None:
 
 
 def start_application(supervisor: Supervisor, folder: DataFolder) -> None:
-    web, simulator = start_web(supervisor, folder), start_simulator(supervisor, folder)
-    supervisor.start("worker", [*QUITTANCE, "worker"])
+    web, simulator = start_web(supervisor, folder, "--workers=2"), start_simulator(supervisor, folder)
+    for name in ("worker", "second-worker"):  # One process can use only one core.
+        supervisor.start(name, [*QUITTANCE, "worker", f"--hostname={name}"])
     supervisor.start("beat", [*QUITTANCE, "beat"])
     supervisor.wait_until(lambda: simulator_answers(folder), simulator)
     supervisor.wait_until(lambda: web_answers(folder), web)
 
 
-def start_web(supervisor: Supervisor, folder: DataFolder) -> Child:
+def start_web(supervisor: Supervisor, folder: DataFolder, *options: str) -> Child:
     port = urlsplit(folder.addresses["url"]).port
-    return supervisor.start("web", [*QUITTANCE, "web", f"--host={LOOPBACK}", f"--port={port}"])
+    return supervisor.start("web", [*QUITTANCE, "web", f"--host={LOOPBACK}", f"--port={port}", *options])
 
 
 def start_simulator(supervisor: Supervisor, folder: DataFolder) -> Child:

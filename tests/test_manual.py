@@ -33,3 +33,9 @@ def test_the_examples_answer_what_their_comments_say(world, page):
         promised = following.split()[1:] if following.startswith("# ") else []
         assert all(re.search(re.escape(field) + "[,}]", reply) for field in promised), reply
         assert '"code":' not in reply or promised or reply.startswith("# "), reply
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
