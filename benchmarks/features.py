@@ -82,7 +82,7 @@ def measure(run: Run) -> Iterator[Result]:
     for work, call in _calls(SandboxClient()).items():
         yield Result(work, median_ms(call), "ms")
 
-    spends = single_spends(run, connections=64)
+    spends = single_spends(run, connections=128)
     with _receiving_webhooks() as endpoint:
         Endpoint.objects.filter(pk=endpoint.pk).update(active=False)
         spend_rate = over_http(run.seconds * 2, spends)

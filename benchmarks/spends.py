@@ -55,7 +55,7 @@ def _then_relayed(contend: Callable[[], float]) -> Callable[[], float]:
 
 def measure(run: Run) -> Iterator[Result]:
     count = int(run.seconds * 2000)
-    singles = single_spends(run, connections=64)
+    singles = single_spends(run, connections=128)
     batches = Load(
         lambda: ("spends/batch", {"spends": [order(run) for _ in range(100)]}), BATCH_CONNECTIONS, b'"balance"'
     )

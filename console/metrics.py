@@ -7,7 +7,6 @@ from django.http import HttpRequest, HttpResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
-from rest_framework.request import Request
 
 from console import charts
 from console.health import job_health
@@ -76,7 +75,7 @@ class FromDatabase(Collector):
 
 
 def metrics(request: HttpRequest) -> HttpResponse:
-    client, _ = BearerKey().authenticate(Request(request))
+    client, _ = BearerKey().authenticate(request)
     if Scope.METRICS not in client.scopes or client.merchant:
         raise Refused(Refusal.FORBIDDEN, "This needs the scope `metrics`, and a client that is bound to no merchant.")
     return HttpResponse(generate_latest(FromDatabase()), CONTENT_TYPE_PLAIN_0_0_4)

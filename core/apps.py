@@ -1,3 +1,6 @@
+import gc
+import sys
+
 from django.apps import AppConfig
 from django.utils.module_loading import autodiscover_modules
 
@@ -8,3 +11,6 @@ class CoreConfig(AppConfig):
     def ready(self) -> None:
         # Jobs, invariants, reports and signal receivers register as their modules load.
         autodiscover_modules("tasks", "audit", "reports", "receivers")
+        # A thread that waits for the interpreter wakes this often to ask for it, and hundreds may be waiting.
+        sys.setswitchinterval(0.05)
+        gc.set_threshold(20_000)  # A batch makes thousands of objects, and counting references frees nearly all.

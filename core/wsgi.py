@@ -1,14 +1,25 @@
-"""Mends the two kinds of request that Django would misread before any view could refuse them."""
+"""Django's handler, less the work that no request needs. It mends two kinds of request that Django would misread."""
 
 from collections.abc import Iterable
 from io import BytesIO
+from typing import Any
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from django.conf import settings
+from django.core.cache import close_caches
 from django.core.handlers.wsgi import WSGIHandler
+from django.core.signals import request_finished, request_started
+from django.db import close_old_connections, reset_queries
 
 
 class Application(WSGIHandler):
+    def __init__(self) -> None:
+        super().__init__()
+        # Every request gives its connection back as it ends, and none logs queries or opens a cache.
+        request_started.disconnect(close_old_connections)
+        request_started.disconnect(reset_queries)
+        request_finished.disconnect(close_caches)
+
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:  # type: ignore[override]
         if ";" in environ.get("CONTENT_TYPE", ""):
             # Django decodes by any codec that a parameter names, such as rot13. Everything here is UTF-8.
@@ -20,4 +31,8 @@ class Application(WSGIHandler):
             # Django takes a body of no stated length to be empty. One byte too many makes it refuse a long one.
             body = environ["wsgi.input"].read(settings.DATA_UPLOAD_MAX_MEMORY_SIZE + 1)
             environ["CONTENT_LENGTH"], environ["wsgi.input"] = str(len(body)), BytesIO(body)
-        return super().__call__(environ, start_response)
+        response: Any = super().__call__(environ, start_response)
+        if getattr(response, "streaming", True):
+            return response
+        response.close()
+        return [response.content]  # The server sends a list in one step, and anything else piece by piece.

@@ -2,7 +2,6 @@
 
 import logging
 import random
-import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -33,9 +32,6 @@ LEASE = timedelta(seconds=30)  # Longer than an adapter's time-outs.
 KEY_MARGIN = timedelta(hours=1)  # Room for clock drift and a stalled worker before a provider forgets a key.
 BACKGROUND_SHARE = 0.8  # Of a provider's rate cap. The rest is always free for a caller who waits.
 CALLS_IN_FLIGHT = 1000
-
-# A thread that waits for the interpreter wakes this often to ask for it, and hundreds may be waiting.
-sys.setswitchinterval(0.05)
 
 _callers = ThreadPoolExecutor(CALLS_IN_FLIGHT, "provider-call")
 

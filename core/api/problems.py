@@ -8,7 +8,6 @@ from django.core.exceptions import DisallowedHost, RequestDataTooBig, TooManyFie
 from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, UnreadablePostError
 from django.views.decorators.csrf import csrf_exempt
-from rest_framework.exceptions import MethodNotAllowed
 
 from core.logs import request_id
 from core.refusals import Invalid, Refusal, Refused
@@ -55,8 +54,6 @@ def _as_refused(error: Exception) -> Refused:
             return Invalid("Host", "Expected one of this server's names")
         case UnreadablePostError():
             return Invalid("body", "It was cut short")
-        case MethodNotAllowed():
-            return Refused(Refusal.METHOD_NOT_ALLOWED)
         case InterfaceError() | OperationalError():
             return Refused(Refusal.UNAVAILABLE, retry_seconds=1)
     return Refused(Refusal.INTERNAL_ERROR, retry_seconds=1)

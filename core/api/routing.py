@@ -11,9 +11,7 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.urls import URLPattern, path
 from rest_framework.authentication import BaseAuthentication
-from rest_framework.negotiation import BaseContentNegotiation
 from rest_framework.renderers import JSONRenderer
-from rest_framework.request import Request
 from rest_framework.views import APIView
 
 from core import fields, idempotency, limits
@@ -77,28 +75,32 @@ class Call:
 
 
 class BearerKey(BaseAuthentication):
-    def authenticate(self, request: Request) -> tuple[Client, None]:
-        scheme, _, key = request._request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
+    def authenticate(self, request: HttpRequest) -> tuple[Client, None]:
+        scheme, _, key = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
         client = client_with_key(key.strip()) if scheme.lower() == "bearer" else None
         if not client:
             raise Refused(Refusal.UNAUTHENTICATED)
         return client, None
 
 
-class AlwaysJson(BaseContentNegotiation):
-    def select_renderer(self, request: Request, renderers: Any, format_suffix: Any = None) -> Any:
-        return renderers[0], JSONRenderer.media_type
-
-
 class Resource(APIView):
     authentication_classes = [BearerKey]
     permission_classes = []
     renderer_classes = [JSONRenderer]
-    content_negotiation_class = AlwaysJson
     http_method_names = ["get", "post", "put"]
 
-    def handle_exception(self, exc: Exception) -> Any:
-        return problem_response(exc)
+    def dispatch(self, request: HttpRequest, **parameters: str) -> HttpResponseBase:  # type: ignore[override]
+        """There is nothing to negotiate, parse or render, and those steps took a third of a spend's Python."""
+        try:
+            client, _ = BearerKey().authenticate(request)
+            method = str(request.method).lower()
+            if method in self.http_method_names and hasattr(self, method):
+                return getattr(self, method)(request, client, **parameters)
+        except Exception as error:
+            return problem_response(error)
+        response = problem_response(Refused(Refusal.METHOD_NOT_ALLOWED))
+        response["Allow"] = ", ".join(self.allowed_methods)
+        return response
 
 
 class Routes:
@@ -116,10 +118,8 @@ class Routes:
         def register(view: View) -> View:
             types = get_type_hints(view, include_extras=True)
 
-            def handle(_: Resource, request: Request, **parameters: str) -> HttpResponseBase:
-                client = cast(Client, request.user)
+            def handle(_: Resource, http: HttpRequest, client: Client, /, **parameters: str) -> HttpResponseBase:
                 self._admit(client)
-                http = request._request  # REST framework's wrapper is slow to pass attributes through.
                 call = Call(http, client, view.__name__, _read_arguments(http, parameters, types))
                 if keyed and not call.has_key:
                     raise Refused(Refusal.IDEMPOTENCY_KEY_MISSING)
