@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, time, timedelta
 from importlib import import_module
+from time import sleep
 
 from django.conf import settings
 
@@ -64,6 +65,7 @@ def measure(run: Run) -> Iterator[Result]:
     most = {"calls": 0, "connections": 0}
 
     def is_charged() -> bool:
+        sleep(0.3)  # Looking takes from the same cores.
         calls = Operation.objects.filter(run_at__isnull=False, status="unknown").count()
         connections = query("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()")
         most.update(calls=max(most["calls"], calls), connections=max(most["connections"], connections))

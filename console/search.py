@@ -8,7 +8,7 @@ from django.apps import apps
 from django.db.models import Model, QuerySet, Value
 
 from console.models import StaffAction
-from core.ids import parse_id, subledger_of
+from core.ids import id_range, parse_id, subledger_of
 from core.models import Event, Request, Subledger
 from core.records import Record, folded
 from payments.models import Dispute, Merchant, Operation, Payment
@@ -94,9 +94,3 @@ def owner_of(subledger: Subledger) -> Model | None:
         case "merchant":
             return Merchant.objects.filter(pk=name).first()
     return Payment.objects.filter(pk__range=id_range(subledger.id), subledger=subledger.id).first()
-
-
-def id_range(subledger: int) -> tuple[UUID, UUID]:
-    """IDs begin with their subledger, so the primary key's index finds a subledger's records."""
-    prefix = subledger.to_bytes(8, signed=True)
-    return UUID(bytes=prefix + bytes(8)), UUID(bytes=prefix + b"\xff" * 8)

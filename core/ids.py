@@ -29,6 +29,12 @@ def subledger_of(record_id: UUID) -> int:
     return int.from_bytes(record_id.bytes[:8], signed=True)
 
 
+def id_range(subledger: int) -> tuple[UUID, UUID]:
+    """IDs begin with their subledger, so the primary key's index finds a subledger's records."""
+    prefix = subledger.to_bytes(8, signed=True)
+    return UUID(bytes=prefix + bytes(8)), UUID(bytes=prefix + b"\xff" * 8)
+
+
 def parse_id(text: object) -> UUID | None:
     try:
         return UUID(str(text))

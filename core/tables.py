@@ -9,6 +9,8 @@ from django.db import connection
 from django.db.models import JSONField, Model
 from django.db.models.base import ModelState
 
+from core.ids import id_range
+
 M = TypeVar("M", bound=Model)
 Row = dict[str, Any]
 _TESTS = {list: "= ANY (%s)", type(None): "IS %s"}
@@ -24,6 +26,9 @@ class Table(Generic[M]):
         self._values = attrgetter(*self._columns)
         self._converted = [field for field in fields if hasattr(field, "from_db_value")]
         self._json = [field.attname for field in fields if isinstance(field, JSONField)]
+        self._has_subledger_index = any(
+            index.fields[:1] == ["subledger"] and not index.condition for index in model._meta.indexes
+        )
         self._select = f"SELECT {_quoted(self._columns)} FROM {self.name}"
 
         given = [field.attname for field in fields if not field.db_returning]
@@ -38,9 +43,19 @@ class Table(Generic[M]):
 
     def select(self, **equal: Any) -> list[Row]:
         tests = (f'"{name}" {_TESTS.get(type(value), "= %s")}' for name, value in equal.items())
+        return self._read(" AND ".join(tests), list(equal.values()))
+
+    def select_whole(self, subledgers: list[int]) -> list[Row]:
+        if self._has_subledger_index:
+            return self.select(subledger=subledgers)
+        # A record's ID begins with its subledger, so the primary key's index serves.
+        ranges = " OR ".join("id BETWEEN '{}' AND '{}'".format(*id_range(subledger)) for subledger in subledgers)
+        return self._read(f"subledger = ANY (%s) AND ({ranges})", [subledgers])
+
+    def _read(self, condition: str, values: list[Any]) -> list[Row]:
         with connection.cursor() as cursor:
-            cursor.execute(f"{self._select} WHERE {' AND '.join(tests)}", list(equal.values()))
-            rows = [dict(zip(self._columns, values, strict=True)) for values in cursor.fetchall()]
+            cursor.execute(f"{self._select} WHERE {condition}", values)
+            rows = [dict(zip(self._columns, found, strict=True)) for found in cursor.fetchall()]
         for field in self._converted:
             for row in rows:
                 row[field.attname] = field.from_db_value(row[field.attname], None, connection)

@@ -8,6 +8,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -37,22 +38,24 @@ class Unit:
         subledger = equal.get("subledger")
         if subledger is None:
             if (question := repr((source.name, equal))) not in self._settings:
-                self._settings[question] = self._select(source, **equal)
+                self._settings[question] = self._ask(source, partial(source.select, **equal))
             return self._settings[question]
         if type(subledger) is list or not self.held.get(subledger):
-            return self._select(source, **equal)
+            return self._ask(source, partial(source.select, **equal))
         if source not in self._read:
-            rows = self._select(source, subledger=[number for number, is_small in self.held.items() if is_small])
+            rows = self._ask(
+                source, partial(source.select_whole, [number for number, small in self.held.items() if small])
+            )
             self._read[source] = defaultdict(dict)
             for row in rows:
                 self._read[source][row["subledger"]][row["id"]] = row
         return [row for row in self._read[source][subledger].values() if matches(row, equal)]
 
-    def _select(self, source: Table[Any], **equal: Any) -> list[Row]:
+    def _ask(self, source: Table[Any], select: Callable[[], list[Row]]) -> list[Row]:
         if source.insert in self._unsent or source.update in self._unsent:
             self.send()
         with self._unwatched():
-            return source.select(**equal)
+            return select()
 
     def save(self, record: Model) -> None:
         target = table(type(record))
