@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 from django.db import connection
-from django.db.models import JSONField, Model
+from django.db.models import JSONField, Model, UniqueConstraint
 from django.db.models.base import ModelState
 
 from core.ids import id_range
@@ -26,9 +26,9 @@ class Table(Generic[M]):
         self._values = attrgetter(*self._columns)
         self._converted = [field for field in fields if hasattr(field, "from_db_value")]
         self._json = [field.attname for field in fields if isinstance(field, JSONField)]
-        self._has_subledger_index = any(
-            index.fields[:1] == ["subledger"] and not index.condition for index in model._meta.indexes
-        )
+        unique = [rule for rule in model._meta.constraints if isinstance(rule, UniqueConstraint)]
+        indexes: list[Any] = [*model._meta.indexes, *unique]
+        self._has_subledger_index = any("subledger" in index.fields[:1] and not index.condition for index in indexes)
         self._select = f"SELECT {_quoted(self._columns)} FROM {self.name}"
 
         given = [field.attname for field in fields if not field.db_returning]

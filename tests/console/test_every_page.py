@@ -3,10 +3,9 @@
 import re
 
 import pytest
-from django.apps import apps
 from django.contrib import admin
 from django.contrib.auth.models import User
-from django.db import connection, transaction
+from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from console.display import url_of
@@ -16,6 +15,7 @@ from ledger.models import Balance, Entry
 from payments.models import RiskRule
 from tests.console.cases import hard_cases
 from tests.console.staff import Staff
+from tests.query_plans import read_whole
 from tests.world import World
 
 LISTS = admin.site._registry
@@ -26,8 +26,6 @@ KEPT_FROM = {
     "auditor": [],
 }
 # These hold settings, or are emptied as fast as they fill.
-SMALL_TABLES = r"auth_|django_|otp_|core_(client|endpoint|jobrun)|payments_(providerpause|riskrule)|ledger_unrolled"
-PARTIAL_INDEXES = {index.name for model in apps.get_models() for index in model._meta.indexes if index.condition}
 
 
 @pytest.fixture(scope="module")
@@ -92,27 +90,6 @@ def test_an_index_serves_every_query_of_every_page(superuser):
         sql: url for url in urls for sql in queries_of(superuser, url) if sql.lstrip("(").startswith("SELECT")
     }
     unindexed = [
-        f"{url} reads all of {table}: {sql[-200:]}"
-        for sql, url in statements.items()
-        # Tables this small are cheap to sort, so the planner is asked again with sorting ruled out.
-        for table in planned_reads(sql, "seqscan")
-        if not re.match(SMALL_TABLES, table) and table in planned_reads(sql, "seqscan", "sort")
+        f"{url} reads all of {table}: {sql[-200:]}" for sql, url in statements.items() for table in read_whole(sql)
     ]
     assert not unindexed, "\n".join(unindexed)
-
-
-def planned_reads(sql, *last_resorts):
-    with transaction.atomic(), connection.cursor() as cursor:
-        cursor.execute("SET LOCAL jit = off;" + "".join(f"SET LOCAL enable_{step} = off;" for step in last_resorts))
-        cursor.execute(f"EXPLAIN (FORMAT JSON) {sql}")
-        return list(whole_reads(cursor.fetchone()[0][0]["Plan"]))
-
-
-def whole_reads(node, streamed=False):
-    """The tables that a plan reads to their end: with no index condition, and no limit that stops the scan."""
-    streamed = node["Node Type"] == "Limit" or (streamed and node["Node Type"] not in ("Sort", "Aggregate", "Hash"))
-    is_narrowed = "Index Cond" in node or "Recheck Cond" in node or node.get("Index Name") in PARTIAL_INDEXES
-    if "Relation Name" in node and (node["Node Type"] == "Seq Scan" or not (is_narrowed or streamed)):
-        yield node["Relation Name"]
-    for child in node.get("Plans", []):
-        yield from whole_reads(child, streamed)

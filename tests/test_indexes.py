@@ -1,0 +1,30 @@
+from django.db.backends.utils import CursorWrapper
+
+from tests.query_plans import read_whole
+
+SETTINGS = ("payments_merchant", "wallets_pack", "core_feed", "ledger_period")
+
+
+def test_no_request_and_no_scan_reads_a_whole_table(world, monkeypatch):
+    statements, execute = set(), CursorWrapper._execute
+
+    def note(cursor, sql, parameters, *context):
+        statements.add(cursor.cursor.mogrify(sql, parameters))
+        return execute(cursor, sql, parameters, *context)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(CursorWrapper, "_execute", note)
+        payment, purchase = world.hold(), world.buy()
+        world.on(payment, "captures", 600), world.work(), world.on(payment, "refunds", 100)
+        world.post(f"wallets/p1/spends/{world.spend(10)['id']}/delivery", {"result": "failed"})
+        world.post(f"wallets/p1/purchases/{purchase['id']}/refund", {"reason": "Asked"})
+        world.book(), world.post("plans/b1/changes", {"total": 50_000})
+        world.plan(), world.wallet(), world.get("wallets/p1/history"), world.funds(), world.events()
+        world.sim("tick")
+        world.set_clock(world.now.replace(month=2))
+        for job in ("review_plans", "settle_payments", "expire_holds", "scan_charges", "sweep_operations"):
+            world.run_job(job)
+
+    reads = [sql for sql in statements if sql.startswith(("SELECT", "WITH")) and ";" not in sql]
+    assert len(reads) > 100
+    assert [(table, sql[-200:]) for sql in reads for table in read_whole(sql) if table not in SETTINGS] == []
