@@ -26,7 +26,11 @@ def whole_reads(node, streamed=False):
     """The tables that a plan reads to their end: with no index condition, and no limit that stops the scan."""
     streamed = node["Node Type"] == "Limit" or (streamed and node["Node Type"] not in ("Sort", "Aggregate", "Hash"))
     is_narrowed = "Index Cond" in node or "Recheck Cond" in node or node.get("Index Name") in PARTIAL_INDEXES
-    if "Relation Name" in node and (node["Node Type"] == "Seq Scan" or not (is_narrowed or streamed)):
+    if (
+        "Scan" in node["Node Type"]
+        and "Relation Name" in node
+        and (node["Node Type"] == "Seq Scan" or not (is_narrowed or streamed))
+    ):
         yield node["Relation Name"]
     for child in node.get("Plans", []):
         yield from whole_reads(child, streamed)

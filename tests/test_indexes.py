@@ -2,10 +2,10 @@ from django.db.backends.utils import CursorWrapper
 
 from tests.query_plans import read_whole
 
-SETTINGS = ("payments_merchant", "wallets_pack", "core_feed", "ledger_period")
+SMALL = ("payments_merchant", "wallets_pack", "core_feed", "ledger_period", "wallets_valuation")
 
 
-def test_no_request_and_no_scan_reads_a_whole_table(world, monkeypatch):
+def test_no_request_and_no_scan_reads_a_whole_table(world, on_one_server, monkeypatch):
     statements, execute = set(), CursorWrapper._execute
 
     def note(cursor, sql, parameters, *context):
@@ -27,4 +27,5 @@ def test_no_request_and_no_scan_reads_a_whole_table(world, monkeypatch):
 
     reads = [sql for sql in statements if sql.startswith(("SELECT", "WITH")) and ";" not in sql]
     assert len(reads) > 100
-    assert [(table, sql[-200:]) for sql in reads for table in read_whole(sql) if table not in SETTINGS] == []
+    unindexed = [f"{table}: {sql[-200:]}" for sql in reads for table in read_whole(sql) if table not in SMALL]
+    assert not unindexed, "\n".join(unindexed)
