@@ -56,8 +56,8 @@ def _take_spends(subledgers: Sequence[int]) -> list[tuple[int, int, datetime]]:
     with connection.cursor() as cursor:
         cursor.execute(
             """WITH new AS (
-                   SELECT e.* FROM unnest(%s::bigint[]) AS wallet (subledger)
-                   LEFT JOIN wallets_valuation USING (subledger)
+                   SELECT e.* FROM unnest(%(wallets)s::bigint[]) AS wallet (subledger)
+                   LEFT JOIN wallets_valuation v ON v.subledger = wallet.subledger AND v.subledger = ANY (%(wallets)s)
                    JOIN ledger_entry e ON e.subledger = wallet.subledger AND e.id > coalesce(last_entry, 0)
                ), marked AS (
                    INSERT INTO wallets_valuation (subledger, last_entry) SELECT subledger, max(id) FROM new GROUP BY 1
@@ -68,8 +68,8 @@ def _take_spends(subledgers: Sequence[int]) -> list[tuple[int, int, datetime]]:
                CROSS JOIN generate_subscripts(lots, 1) AS i
                JOIN wallets_lot lot ON (lot.subledger, lot.id) = (s.subledger, lots[i][1])
                WHERE (kind, account) = ('spend', 'paid') AND lot.paid
-               GROUP BY lot.subledger, lot.id, date_trunc('day', posted_at, %s) ORDER BY 3""",
-            [list(subledgers), calendar.zone().key],
+               GROUP BY lot.subledger, lot.id, date_trunc('day', posted_at, %(zone)s) ORDER BY 3""",
+            {"wallets": list(subledgers), "zone": calendar.zone().key},
         )
         return cursor.fetchall()
 
