@@ -89,7 +89,7 @@ class Resource(APIView):
     renderer_classes = [JSONRenderer]
     http_method_names = ["get", "post", "put"]
 
-    def dispatch(self, request: HttpRequest, **parameters: str) -> HttpResponseBase:  # type: ignore[override]
+    def dispatch(self, request: HttpRequest, **parameters: str) -> HttpResponseBase:
         """There is nothing to negotiate, parse or render, and those steps took a third of a spend's Python."""
         try:
             client, _ = BearerKey().authenticate(request)
