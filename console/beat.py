@@ -1,13 +1,30 @@
+import logging
+from datetime import datetime
 from typing import Any
 
+from django.db import InterfaceError, OperationalError, connection
 from django_celery_beat.models import PeriodicTask
 from django_celery_beat.schedulers import DatabaseScheduler
 
+logger = logging.getLogger(__name__)
+
 SET_BY_STAFF = "The schedule was set in the console."
+RETRY_SECONDS = 1
 
 
 class Scheduler(DatabaseScheduler):
     """Beat writes the code's schedules to the database as it starts. This keeps it off those that staff have set."""
+
+    def tick(self, *arguments: Any, **options: Any) -> float:
+        """Beat would otherwise exit if the database went down while it was reading the schedules."""
+        try:
+            return super().tick(*arguments, **options)
+        except (InterfaceError, OperationalError):
+            logger.warning("PostgreSQL is out of reach, so beat waits")
+            connection.close()
+            # Makes the next tick read the schedules again. The library keeps this time naive.
+            self._last_full_sync = datetime.min  # noqa: DTZ901
+            return RETRY_SECONDS
 
     def update_from_dict(self, mapping: dict[str, Any]) -> None:
         kept = set(PeriodicTask.objects.filter(description=SET_BY_STAFF).values_list("name", flat=True))

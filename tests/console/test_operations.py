@@ -1,6 +1,8 @@
 from datetime import datetime, timedelta
 
-import pytest
+import pytestfrom unittest.mock import patch
+
+from django.db import OperationalError
 from django_celery_beat.models import PeriodicTask
 
 from config import celery_app
@@ -127,6 +129,15 @@ def test_a_paused_provider_gets_nothing_until_it_is_resumed(world, operator):
     assert "Done." in operator.open(ProviderPause, "stripe").click("Resume provider").confirm()
     world.advance(minutes=2)
     assert world.payment(payment)["status"] == "captured"
+
+
+def test_beat_outlives_a_database_that_goes_down_while_it_reads_the_schedules(world, operator):
+    beat = Scheduler(celery_app)
+    beat.tick()
+    operator.open(PeriodicTask).click("scan_charges").click("Pause job").confirm()
+    with patch.object(beat, "all_as_schedule", side_effect=OperationalError):
+        assert beat.tick() == 1
+    assert "scan_charges" not in beat.schedule
 
 
 def test_a_jobs_pause_and_its_schedule_outlast_a_restart_of_beat(world, operator):
