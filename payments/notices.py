@@ -122,7 +122,10 @@ def _record(operation: Operation, notice: OperationNotice) -> None:
         and operation.provider_reference != notice.outcome.reference
     ):
         raise Unmatched("The provider has a second payment under our reference.")
-    outcomes.record(operation, notice.outcome, reported_at=notice.occurred_at, reversal=reversal)
+    outcome = notice.outcome
+    if notice.kind != operation.kind:  # News of an automatic capture, whose own reference is not the payment's.
+        outcome = replace(outcome, reference=notice.payment_reference)
+    outcomes.record(operation, outcome, reported_at=notice.occurred_at, reversal=reversal)
 
 
 def _end_hold(payment: Payment, notice: HoldEnded) -> None:

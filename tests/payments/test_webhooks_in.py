@@ -75,6 +75,20 @@ def test_a_capture_its_failure_and_its_recapture_end_the_same_in_any_order(world
     assert world.payment(payment)["captured"] == 1000
 
 
+def test_news_of_a_recapture_does_not_lend_an_unanswered_payment_the_captures_reference(world, intercepted):
+    world.provider = "adyen"
+    world.sim("faults", lost_reply_rate=1)
+    payment = world.pay(1000, "tok_recaptured")
+    world.set_clock(world.now + timedelta(days=3))
+    world.sim("tick")
+    for deliver in reversed(intercepted):
+        deliver()
+
+    named = world.movements()[0]["payment_reference"]
+    assert world.payment(payment).pick("captured", "provider_reference") == (1000, named)
+    assert {event.status for event in ProviderEvent.objects.all()} == {"applied"}
+
+
 def test_news_of_a_refund_does_not_outlast_its_later_failure(world, provider, intercepted):
     payment = world.pay(1000, "tok_refund_fails")
     world.on(payment, "refunds", 400)
