@@ -1,7 +1,7 @@
 from datetime import datetime, timedelta
+from unittest.mock import patch
 
-import pytestfrom unittest.mock import patch
-
+import pytest
 from django.db import OperationalError
 from django_celery_beat.models import PeriodicTask
 
