@@ -15,14 +15,14 @@ from core.jobs import each
 from core.models import Subledger
 from core.money import MAX_AMOUNT
 from payments import notices
-from payments.models import ProviderEvent
+from payments.models import Operation, ProviderEvent
 from payments.providers.base import AnyNotice, BadWebhook
 from payments.providers.outcomes import UNREADABLE
 from payments.routing import adapter
 
 logger = logging.getLogger(__name__)
 
-RETRIED_FOR = timedelta(days=8)  # Longer than any operation is repeated. After that it waits for a person.
+RETRIED_FOR = timedelta(days=8)  # Longer than any operation is repeated.
 LONGEST_TEXT_BYTES = 2000  # A reference has to fit in an index.
 
 
@@ -72,8 +72,7 @@ def apply(event_id: UUID) -> None:
     event = ProviderEvent.objects.select_for_update().get(subledger=subledger_of(event_id), pk=event_id)
     if event.status in (ProviderEvent.Status.APPLIED, ProviderEvent.Status.DISMISSED):
         return
-    age = clock.now() - event.created_at
-    event.run_at = clock.now() + max(age, timedelta(seconds=5)) if age < RETRIED_FOR else None
+    event.run_at = _next_try(event)
     try:
         with transaction.atomic():
             notices.apply(event.provider, msgspec.convert(event.notice, AnyNotice))
@@ -84,3 +83,14 @@ def apply(event_id: UUID) -> None:
         logger.exception("The provider's event %s could not be applied", event_id)
         event.keep_failed(type(error).__name__)
     event.save()
+
+
+def _next_try(event: ProviderEvent) -> datetime | None:
+    """None leaves it to a person. An older operation with no answer may yet learn the reference that it names."""
+    now = clock.now()
+    if now - event.created_at < RETRIED_FOR:
+        return now + max(now - event.created_at, timedelta(seconds=5))
+    unanswered = Operation.objects.filter(run_at__isnull=False, status=Operation.Status.UNKNOWN)
+    if unanswered.filter(provider=event.provider, created_at__lte=event.created_at).exists():
+        return now + timedelta(days=1)
+    return None

@@ -143,6 +143,21 @@ def test_news_of_a_dispute_under_its_payments_reference_is_not_a_second_dispute(
     assert len(world.payment(payment)["disputes"]) == 1
 
 
+def test_an_event_waits_as_long_as_its_payment_has_no_answer(world):
+    world.sim("faults", lost_reply_rate=1)
+    payment = world.hold(token="tok_needs_action")
+    world.sim("faults", outage=True)
+    for days in (8, 9, 9):
+        world.set_clock(world.now + timedelta(days=days))
+        world.advance()
+    assert {event.status for event in ProviderEvent.objects.all()} == {"unmatched"}
+
+    world.sim("faults")
+    world.advance(days=2)
+    assert world.payment(payment)["status"] == "declined"
+    assert {event.status for event in ProviderEvent.objects.all()} == {"applied"}
+
+
 def test_an_event_about_something_unknown_is_kept_for_a_person(world, provider):
     world.pay(token="tok_lost_reply")
     Operation.objects.all().delete()
