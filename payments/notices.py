@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from core import clock
 from core.ids import derived_id
 from core.locks import locked
 from core.money import display
@@ -82,6 +83,7 @@ def _operation_for(payment: Payment, notice: OperationNotice) -> Operation | Non
         notice.amount,
         external=True,
         status=Status.FAILED,
+        ended_at=clock.now(),
         provider_reference=notice.outcome.reference,
     )
 

@@ -98,6 +98,16 @@ def test_news_of_a_refund_does_not_outlast_its_later_failure(world, provider, in
     assert world.payment(payment)["refunded"] == 0
 
 
+def test_a_dashboard_refund_whose_failure_is_heard_first_has_ended(world, provider, intercepted):
+    payment = world.pay(1000, "tok_refund_fails")
+    world.sim("refunds", provider_reference=payment["provider_reference"], amount=400)
+    world.advance(days=2)
+    for deliver in reversed(intercepted):
+        deliver()
+    assert world.payment(payment)["refunded"] == 0
+    assert not Operation.objects.filter(ended_at=None).exists()
+
+
 def test_a_dispute_ends_the_same_when_its_events_come_backwards(world, provider, intercepted):
     payment = world.pay(1000)
     world.end_dispute(world.dispute(payment, 1000), "won")
