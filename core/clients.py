@@ -30,26 +30,28 @@ def issue_key(client: Client, key: str = "") -> str:
 
 def client_with_key(key: str) -> Client | None:
     """A busy key is looked up ten times a second, so other processes see a revocation within a tenth."""
-    return _client_with_hash(_hash(key), int(time.monotonic() * 10))
+    stored = _key_with_hash(_hash(key), int(time.monotonic() * 10))
+    return stored.client if stored and not (stored.revoked_at and stored.revoked_at <= clock.now()) else None
 
 
 @lru_cache(maxsize=256)
-def _client_with_hash(key_hash: str, tenth: int) -> Client | None:
+def _key_with_hash(key_hash: str, tenth: int) -> ApiKey | None:
     return _look_up(key_hash)
 
 
 @Merged
-def _look_up(hashes: Sequence[str]) -> list[Client | None]:
-    keys = [key for key in fetch(ApiKey, hash=list(hashes)) if not key.revoked_at or key.revoked_at > clock.now()]
-    clients = {client.pk: client for client in fetch(Client, id=[key.client_id for key in keys])}
-    owners = {key.hash: clients[key.client_id] for key in keys}
-    return [owners.get(key_hash) for key_hash in hashes]
+def _look_up(hashes: Sequence[str]) -> list[ApiKey | None]:
+    keys = {key.hash: key for key in fetch(ApiKey, hash=list(hashes))}
+    clients = {client.pk: client for client in fetch(Client, id=[key.client_id for key in keys.values()])}
+    for key in keys.values():
+        key.client = clients[key.client_id]
+    return [keys.get(key_hash) for key_hash in hashes]
 
 
 @receiver(post_save, sender=ApiKey)
 @receiver(post_save, sender=Client)
 def _forget_keys(**_: object) -> None:
-    transaction.on_commit(_client_with_hash.cache_clear)
+    transaction.on_commit(_key_with_hash.cache_clear)
 
 
 def sees(client: Client, merchant_id: str) -> bool:
