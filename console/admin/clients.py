@@ -32,7 +32,11 @@ class RevokeKeys(Action):
 
     def revoke(self, hours: int) -> int:
         end = clock.now() + timedelta(hours=hours)
-        return self.target.keys.filter(Q(revoked_at=None) | Q(revoked_at__gt=end)).update(revoked_at=end)
+        keys = self.target.keys.filter(Q(revoked_at=None) | Q(revoked_at__gt=end))
+        for key in keys:
+            key.revoked_at = end
+            key.save()  # Unlike an update, this makes the process forget the key at once.
+        return len(keys)
 
     def run(self) -> Effect:
         return Effect(f"Stops all of the client's keys at once: {self.revoke(0)} in force.")
