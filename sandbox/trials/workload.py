@@ -27,21 +27,21 @@ PAID_ON_SCHEDULE = "studio"
 TOKENS = ["tok_ok"] * 20 + [token for token, card in CARDS.items() if not (card.delay_seconds or card.partial)]
 # How often a client takes each step, which is a method of `Workload`.
 MIX = {
-    "spend": 60,
-    "spend_in_batch": 24,
-    "grant": 8,
-    "follow_up_spend": 4,
-    "buy": 5,
-    "refund_purchase": 3,
-    "pay": 5,
-    "change_payment": 7,
-    "book": 3,
-    "change_plan": 3,
-    "move_funds": 2,
-    "act_at_provider": 4,
-    "repeat": 10,
+    "spend": 7,
+    "spend_in_batch": 2,
+    "grant": 2,
+    "follow_up_spend": 3,
+    "buy": 9,
+    "refund_purchase": 5,
+    "pay": 10,
+    "change_payment": 16,
+    "book": 8,
+    "change_plan": 10,
+    "move_funds": 4,
+    "act_at_provider": 16,
+    "repeat": 8,
 }
-PLAYERS = 12
+PLAYERS = 6  # At any one time. Now and then the oldest leaves, and a new one comes.
 RECENT = 6  # Requests crowd on the latest few records, so that they meet.
 TRY_AGAIN = ("unavailable", "rate_limited", "idempotency_key_in_use")
 
@@ -144,7 +144,7 @@ class Workload:
         return {"token": self._name(self.dice.choice(TOKENS)), "provider": self.dice.choice(PROVIDERS)}
 
     def _player(self) -> str:
-        return f"player-{len(self.asks) // 500 + self.dice.randrange(PLAYERS)}"
+        return f"player-{len(self.asks) // 50 + self.dice.randrange(PLAYERS)}"
 
     def _recent(self, kind: str) -> Json | None:
         among = self.made[kind][-self.dice.choice([1, RECENT, 100]) :]
@@ -155,7 +155,7 @@ class Workload:
             self.resend(self.dice.choice(self.asks[-self.dice.choice([2, 1000]) :]))
 
     def _item(self) -> Json:
-        return {"item": "sword", "expected_price": self.dice.choice([1, 2, 3, 5, 8, 13, 21, 300])}
+        return {"item": "sword", "expected_price": self.dice.choice([1, 8, 21, 150, 300, 700])}
 
     def _spend(self) -> None:
         self.ask("spend", f"wallets/{self._player()}/spends", **self._item())
@@ -163,7 +163,7 @@ class Workload:
     def _spend_in_batch(self) -> None:
         spends = [
             {"player": self._player(), "idempotency_key": self._name("key")} | self._item()
-            for _ in range(self.dice.randint(1, 30))
+            for _ in range(self.dice.randint(1, 10))
         ]
         self.ask("batched spend", "spends/batch", spends=spends)
 
