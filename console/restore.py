@@ -2,7 +2,8 @@
 
 A restored plan makes the same keys again, and the providers' reports echo them. So an operation that a report
 holds is marked as sent. From there on the usual rules apply: it takes its outcome from the report, and is never
-sent again once the provider may have forgotten its key.
+sent again once the provider may have forgotten its key. One that is not here yet is kept as a `LostCall`, in case
+its client resends it later.
 """
 
 from datetime import UTC, date, datetime, time, timedelta
@@ -19,7 +20,7 @@ from core.ids import derived_id, parse_id, subledger_of
 from core.locks import locked
 from core.models import Feed as EventFeed
 from payments import outcomes
-from payments.models import Operation, ProviderPause
+from payments.models import LostCall, Operation, ProviderPause
 from payments.providers.base import Kind
 from payments.reconciliation import imports, matching, outstanding
 from payments.reconciliation.models import Break, Feed, Row, subledger_for
@@ -106,6 +107,9 @@ def _mark_sent(provider: str, row: Row) -> int:
         could_be |= Q(pk=key)
         if not Operation.find(key):
             _repeat_attempt(key)
+            LostCall.within(subledger_of(key)).get_or_create(
+                id=key, subledger=subledger_of(key), defaults={"created_at": _before(row.day)}
+            )
     elif row.cause:
         queued = queued.filter(subledger=subledger_of(row.cause))
     return sum(_count_as_sent(operation.id, _before(row.day)) for operation in queued.filter(could_be))

@@ -87,12 +87,12 @@ class Sibling(models.ForeignKey):
         return {"subledger": instance.subledger}
 
 
-def append_only() -> pgtrigger.Trigger:
+def append_only(refused: Any = pgtrigger.Update | pgtrigger.Delete | pgtrigger.Truncate) -> pgtrigger.Trigger:
     return pgtrigger.Trigger(
         name="append_only",
         level=pgtrigger.Statement,
         when=pgtrigger.Before,
-        operation=pgtrigger.Update | pgtrigger.Delete | pgtrigger.Truncate,
+        operation=refused,
         func="RAISE restrict_violation USING MESSAGE = TG_TABLE_NAME || ' is append-only';",
     )
 

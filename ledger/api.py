@@ -57,7 +57,7 @@ for declared in REPORTS.values():
 
 
 @route("GET", "reports/journal.csv")
-def summary_journal(call: Call, query: journal.Month) -> Csv:
+def summary_journal(call: Call, query: journal.ClosedMonth) -> Csv:
     """A closed month by day, account code and currency. Every download of it is the same, byte for byte."""
     _confine(call, query)
     return journal.summary_download(query)

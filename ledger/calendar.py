@@ -28,6 +28,10 @@ def end_of(day: date) -> datetime:
     return start_of(day + timedelta(days=1))
 
 
+def last_month() -> date:
+    return (today().replace(day=1) - timedelta(days=1)).replace(day=1)
+
+
 def month_after(month: date) -> date:
     return (month.replace(day=1) + timedelta(days=31)).replace(day=1)
 

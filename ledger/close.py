@@ -1,4 +1,4 @@
-"""Closes months, one after another and for good. `ledger_post` moves whatever comes late to the open month."""
+"""Closes months, one after another. `ledger_post` moves whatever comes late to the open month."""
 
 from datetime import date, datetime
 
@@ -9,7 +9,7 @@ from psycopg.errors import DeadlockDetected, LockNotAvailable
 from core import clock
 from core.refusals import Invalid, Refusal, Refused
 from ledger import calendar
-from ledger.models import Entry, Period
+from ledger.models import Entry, JournalBatch, Period
 from ledger.selectors import totals
 
 # New postings queue behind a close that waits, so it soon gives up. It outlasts PostgreSQL's one second
@@ -53,6 +53,18 @@ def close_month(month: date, closed_by: str, signed_off: dict[str, int]) -> Peri
         signed_off=signed_off,
         balances=balances_at(ends_at),
     )
+
+
+def can_reopen(period: Period) -> bool:
+    """A later month's figures build on it, and so does the accounting system once it has the journal."""
+    return not (Period.objects.filter(month__gt=period.month) or JournalBatch.objects.filter(period=period).exists())
+
+
+def reopen(period: Period) -> None:
+    """A close that runs meanwhile waits for the lock that this takes, and then finds the month open."""
+    if not can_reopen(period):
+        raise Refused(Refusal.PERIOD_CLOSED, "Only the latest month reopens, and only until its journal is exported.")
+    Period.objects.filter(pk=period.pk).delete()
 
 
 def _wait_for_postings() -> None:

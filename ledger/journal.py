@@ -17,7 +17,7 @@ from core.refusals import Refusal, Refused
 from ledger import calendar
 from ledger.chart import Code
 from ledger.models import AccountCode, Entry, JournalBatch, Period
-from ledger.reporting import Between
+from ledger.reporting import Between, Month
 from ledger.selectors import books_snapshot, changes, totals
 
 SUMMARY_HEADER = ["batch", "date", "account_code", "account", "currency", "debit", "credit"]
@@ -44,11 +44,11 @@ NAMES = {code.value: f"{root}:{code.title().replace('_', '')}" for root, codes i
 OPENED = date(1999, 12, 31)  # The day before the earliest that a query can name.
 
 
-class Month(Body):
-    month: Annotated[str, Meta(pattern=r"^2[0-9]{3}-(0[1-9]|1[0-2])$(?!\n)", description="A closed month: 2027-03.")]
+class ClosedMonth(Body):
+    month: Annotated[Month, Meta(min_length=1)]
 
 
-def summary_download(query: Month) -> StreamingHttpResponse:
+def summary_download(query: ClosedMonth) -> StreamingHttpResponse:
     batch = summary(date.fromisoformat(f"{query.month}-01"))
     return download(f"journal-{query.month}.csv", [batch.text], "text/csv")
 

@@ -124,7 +124,21 @@ class Period(models.Model):
     balances = models.JSONField(help_text="Each account, currency and balance at its end, for the audit to compare.")
 
     class Meta:
-        triggers = [append_only()]
+        # Reopening deletes the row. Once the month is exported, its batch's foreign key forbids that too.
+        triggers = [
+            append_only(pgtrigger.Update | pgtrigger.Truncate),
+            pgtrigger.Trigger(
+                name="only_the_latest_reopens",
+                when=pgtrigger.Before,
+                operation=pgtrigger.Delete,
+                func="""
+                    IF EXISTS (SELECT FROM ledger_period WHERE month > OLD.month) THEN
+                        RAISE restrict_violation USING MESSAGE = 'Only the latest closed month can be reopened';
+                    END IF;
+                    RETURN OLD;
+                """,
+            ),
+        ]
 
     def __str__(self) -> str:
         return f"{self.month:%B %Y}"

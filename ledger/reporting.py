@@ -24,6 +24,7 @@ Moment = Annotated[
     str,
     msgspec.Meta(max_length=40, description="A day of the books, which counts whole, or an RFC 3339 time."),
 ]
+Month = Annotated[str, msgspec.Meta(pattern=r"^(2[0-9]{3}-(0[1-9]|1[0-2]))?$(?!\n)", description="Such as 2027-03.")]
 CurrencyOrCredits = Annotated[str, msgspec.Meta(max_length=7, description="An ISO 4217 code, or `credits`.")]
 
 

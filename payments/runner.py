@@ -21,7 +21,7 @@ from core.jobs import caller_is_waiting, each
 from core.locks import commit, home_of, locked
 from core.unit import fetch
 from payments import history, outcomes
-from payments.models import Operation, Payment, ProviderPause
+from payments.models import LostCall, Operation, Payment, ProviderPause
 from payments.models.operations import OperationStatus as Status
 from payments.providers.base import Call, Kind, Outcome, Result
 from payments.routing import adapter
@@ -96,7 +96,8 @@ def claim_operation(operation_id: object) -> Claim | None:
             return None
         is_first_sending = operation.status == Status.QUEUED
         if is_first_sending:
-            operation.send(now)
+            lost = LostCall.find(operation.id)  # The provider may have forgotten its key by now.
+            operation.send(lost.created_at if lost else now)
         if is_first_sending or not operation.call:  # After a restore, one may count as sent and have no call.
             operation.call = msgspec.to_builtins(_compose(operation))
         operation.tries += 1

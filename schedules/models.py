@@ -6,7 +6,7 @@ from django.db.models import F, Q
 from django_fsm import GET_STATE, FSMField, transition
 
 from core.models import Subledger
-from core.records import Record, Sibling, due_index, folded
+from core.records import Record, Sibling, append_only, due_index, folded
 from payments.models.merchants import ProviderName, merchant_link
 from payments.routing import Card
 
@@ -199,6 +199,17 @@ class Charge(Record):
     @transition(status, [C.IN_PROGRESS, *UNPAID], C.CANCELLED)
     def cancel(self) -> None:
         self.run_at = self.retry_at = None
+
+
+class MonthEnd(models.Model):
+    """Two reports' rows as they stood when a month ended, since a charge keeps no history of its own."""
+
+    month = models.DateField(primary_key=True, help_text="Its first day.")
+    upcoming = models.JSONField()
+    failed = models.JSONField()
+
+    class Meta:
+        triggers = [append_only()]
 
 
 class Change(Record):

@@ -1,16 +1,17 @@
 from collections.abc import Iterable, Iterator
 from datetime import date, datetime, timedelta
-from typing import Annotated, Any
+from typing import Any
 
+import msgspec
 from django.db import connection
 from django.db.models import Count, F, QuerySet, Sum
 from django.db.models.functions import TruncDate
-from msgspec import Meta
 
 from core import clock
+from core.refusals import Invalid
 from ledger import calendar
-from ledger.reporting import AsOf, Between, Money, Query, Row, link, report
-from schedules.models import WAITING, Charge
+from ledger.reporting import AsOf, Between, Money, Month, Query, Row, link, report
+from schedules.models import WAITING, Charge, MonthEnd
 
 DAYS_AHEAD = 30
 
@@ -68,9 +69,7 @@ def prepayments(query: AsOf) -> Iterable[PrepaymentRow]:
 
 
 class CheckInMonth(AsOf, kw_only=True):
-    month: Annotated[
-        str, Meta(pattern=r"^(2[0-9]{3}-(0[1-9]|1[0-2]))?$", description="Of check-in, such as 2027-03.")
-    ] = ""
+    month: Month = ""
 
 
 class PrepaidBookingRow(Row):
@@ -83,7 +82,7 @@ class PrepaidBookingRow(Row):
 
 @report
 def prepaid_bookings(query: CheckInMonth) -> Iterable[PrepaidBookingRow]:
-    """The bookings behind the prepayments."""
+    """The bookings behind the prepayments. The `month` is that of check-in."""
     select = """SELECT booking, merchant_id, check_in, currency, held FROM prepaid
                 WHERE %(month)s IN ('', month) ORDER BY check_in, booking"""
     for row in _prepaid(query, select, month=query.month):
@@ -101,6 +100,21 @@ def _upcoming(query: Between) -> QuerySet[Charge, Any]:
     return _charges(query, status__in=WAITING, **horizon | query.covering("due_at"))
 
 
+class AtMonthEnd(Query, kw_only=True):
+    month_end: Month = ""
+
+
+class Upcoming(Between, kw_only=True):
+    month_end: Month = ""
+
+
+def _kept(query: AtMonthEnd | Upcoming, column: str, row_type: type[Row]) -> list[Any]:
+    rows = MonthEnd.objects.filter(month=f"{query.month_end}-01").values_list(column, flat=True).first()
+    if rows is None:
+        raise Invalid("month_end", "Expected a month that ended while Quittance was running")
+    return [msgspec.convert(row | {"links": {}}, row_type) for row in rows if query.currency in ("", row["currency"])]
+
+
 class UpcomingRow(Row):
     day: date
     currency: str
@@ -109,8 +123,14 @@ class UpcomingRow(Row):
 
 
 @report
-def upcoming_charges(query: Between) -> Iterable[UpcomingRow]:
+def upcoming_charges(query: Upcoming) -> Iterable[UpcomingRow]:
     """The plans' parts that wait to be charged, by the day that they are due. Without an end, the next 30 days."""
+    if query.month_end and (query.start or query.to):
+        raise Invalid("month_end", "Expected it alone, with no `from` or `to`")
+    return _kept(query, "upcoming", UpcomingRow) if query.month_end else _by_day(query)
+
+
+def _by_day(query: Between) -> Iterator[UpcomingRow]:
     by_day = _upcoming(query).values_list(TruncDate("due_at", tzinfo=calendar.zone()), "plan__currency")
     for day, currency, count, amount in sorted(by_day.annotate(Count("id"), Sum("amount"))):
         behind = link("waiting-charges", **{"from": day}, to=day, currency=currency)
@@ -141,6 +161,17 @@ def waiting_charges(query: Between) -> Iterable[ChargeRow]:
 
 
 @report
-def failed_charges(query: Query) -> Iterable[ChargeRow]:
-    """The parts that have failed for good and are still owed today, oldest first."""
+def failed_charges(query: AtMonthEnd) -> Iterable[ChargeRow]:
+    """The parts that have failed for good and are still owed, oldest first."""
+    if query.month_end:
+        return _kept(query, "failed", ChargeRow)
     return _listed(_charges(query, status=Charge.Status.FAILED))
+
+
+def keep_month_end(month: date) -> bool:
+    """Returns whether it was not kept yet."""
+    rows = {
+        "upcoming": lambda: msgspec.to_builtins(list(upcoming_charges(Upcoming()))),
+        "failed": lambda: msgspec.to_builtins(list(failed_charges(AtMonthEnd()))),
+    }
+    return MonthEnd.objects.get_or_create(month=month, defaults=rows)[1]

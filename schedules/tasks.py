@@ -9,10 +9,11 @@ from core import clock
 from core.ids import derived_id
 from core.jobs import claim_due, each_together, handle_due, job, wake
 from core.locks import locked
+from ledger import calendar
 from payments.models import Operation, ProviderPause
 from payments.runner import BACKGROUND_SHARE
-from schedules import services, times
-from schedules.models import Charge, Plan
+from schedules import reports, services, times
+from schedules.models import Charge, MonthEnd, Plan
 from schedules.state import PlanState
 from schedules.upkeep import editing, finish
 
@@ -89,3 +90,13 @@ def _review(plan_id: UUID) -> None:
                     state.tell("charge_upcoming", charge, audience="guest")
         if plan.deadline_at and plan.deadline_at <= now and not state.running:
             services.cancel(plan, derived_id(plan.subledger, plan.id, "deadline"), asked_by="deadline", reason="unpaid")
+
+
+def _next_month_end() -> datetime:
+    is_kept = MonthEnd.objects.filter(month=calendar.last_month()).exists()
+    return calendar.start_of(calendar.month_after(calendar.today())) if is_kept else clock.now()
+
+
+@job(every=SCAN_EVERY, next_due=_next_month_end)
+def keep_month_end() -> int:
+    return int(reports.keep_month_end(calendar.last_month()))

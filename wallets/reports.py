@@ -1,17 +1,17 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from django.db.models import Min, OuterRef, Subquery, Sum
+from django.db.models import Max, OuterRef, Q, Subquery, Sum
 
 from core import clock
 from core.money import CREDITS
 from ledger.chart import Code
 from ledger.models import Entry, Period
-from ledger.reporting import Between, Money, Query, Row, link, report
+from ledger.reporting import AsOf, Between, Money, Row, link, report
 from ledger.selectors import books_snapshot
 from ledger.statements import linked, roll_forward
 from wallets import valuation
-from wallets.models import Lot, Wallet
+from wallets.models import Wallet
 
 HOLDINGS = {
     "paid": [Code.PAID],
@@ -79,19 +79,20 @@ class WalletDebtRow(Row):
 
 
 @report
-def wallet_debts(query: Query) -> Iterable[WalletDebtRow]:
-    """What players owe today after chargebacks, oldest first."""
-    if query.currency not in ("", CREDITS):
-        return
-    own = {"subledger": OuterRef("subledger")}
-    claims = Entry.objects.filter(**own, cause=OuterRef("origin"), account=Code.OWED, amount__lt=0).order_by("-id")
+def wallet_debts(query: AsOf) -> Iterable[WalletDebtRow]:
+    """What players owe after chargebacks, oldest first."""
+    before = query.before or clock.now()
+    # A debt's entries share their cause, the purchase that was charged back.
     debts = (
-        Lot.objects.filter(debt__gt=0)
-        .annotate(player=Subquery(Wallet.objects.filter(**own).values("player")))
-        .values_list("player")
-        .annotate(since=Min(Subquery(claims.values("posted_at")[:1])), owed=Sum("debt"))
+        Entry.objects.filter(account=Code.OWED, posted_at__lt=before, **query.in_currency)
+        .values("subledger", "cause")
+        .annotate(debt=-Sum("amount"), since=Max("posted_at", filter=Q(amount__lt=0)))
+        .filter(debt__gt=0)
+        .annotate(player=Subquery(Wallet.objects.filter(subledger=OuterRef("subledger")).values("player")))
     )
-    now = clock.now()
-    for player, since, debt in debts.order_by("since", "player").iterator():
-        behind = link("entries", owner=f"player:{player}", account=Code.OWED)
-        yield WalletDebtRow(since, (now - since).days, player, CREDITS, debt, links={"debt": behind})
+    rows: dict[str, WalletDebtRow] = {}
+    for player, since, debt in debts.order_by("since", "player").values_list("player", "since", "debt"):
+        links = {"debt": link("entries", owner=f"player:{player}", account=Code.OWED, to=query.as_of)}
+        rows.setdefault(player, WalletDebtRow(since, (before - since).days, player, CREDITS, 0, links=links))
+        rows[player].debt += int(debt)
+    return rows.values()

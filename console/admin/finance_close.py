@@ -22,7 +22,7 @@ from ledger.models import AccountCode, Period
 from ledger.reporting import REPORTS
 from wallets import valuation
 
-MONTH_END_REPORTS = ("trial-balance", "prepayments")
+MONTH_END_REPORTS = ("trial-balance", "prepayments", "wallet-debts")
 MONTHLY_REPORTS = ("merchant-balances", "wallet-liability", "provider-fees", "entries")
 
 
@@ -46,9 +46,26 @@ class CloseMonth(Action):
         period = close.close_month(self.cleaned_data["month"], str(self.user), unfinished())
         listed = "; ".join(f"{title.lower()}: {count}" for title, count in period.signed_off.items())
         return Effect(
-            f"Closes {period} for good. What comes later posts to the next month. "
+            f"Closes {period}. What comes later posts to the next month. "
             + (f"Signs off what is still open ({listed})." if listed else "Nothing is left open.")
         )
+
+
+class ReopenMonth(Action):
+    label = "Reopen"
+    roles = (Role.FINANCE,)
+    always_needs_approval = True
+
+    @classmethod
+    def offered(cls, target: Period) -> bool:
+        return close.can_reopen(target)
+
+    def version(self) -> str:
+        return str(self.target and self.target.closed_at)
+
+    def run(self) -> Effect:
+        close.reopen(self.target)
+        return Effect(f"Reopens {self.target}. Its figures can change until it is closed again.")
 
 
 class SetAccountCodes(Action):
@@ -84,6 +101,7 @@ class PeriodAdmin(RecordAdmin):
     related = ["batch"]
     order = "-ends_at"
     list_actions = [CloseMonth, SetAccountCodes]
+    record_actions = [ReopenMonth]
 
     def show_month(self, row: Period) -> str:
         return str(row)
@@ -101,17 +119,22 @@ class PeriodAdmin(RecordAdmin):
         return [
             Button("Summary journal", reverse("admin:summary_journal", query={"month": f"{row.month:%Y-%m}"})),
             Button("Beancount", reverse("admin:beancount_journal", query=_dates(row))),
+            *super().record_buttons(request, row),
         ]
 
     def story(self, request: HttpRequest, row: Period) -> Story:
         dates = _dates(row)
         queries = {name: {"as_of": dates["to"]} for name in MONTH_END_REPORTS} | dict.fromkeys(MONTHLY_REPORTS, dates)
+        queries |= dict.fromkeys(["upcoming-charges", "failed-charges"], {"month_end": f"{row.month:%Y-%m}"})
         reports = [[Link(REPORTS[name].title, report_url(name, **query))] for name, query in queries.items()]
         tables = [
             Table("Reports", ["For this month"], reports),
             Table("Signed off while still open", ["What", "Count"], list(row.signed_off.items())),
         ]
-        return Story(str(row), sentence="Closed. Its figures never change.", tables=tables, zone=calendar.zone())
+        said = (
+            "Closed. It can be reopened until its journal is exported." if close.can_reopen(row) else "Closed for good."
+        )
+        return Story(str(row), sentence=said, tables=tables, zone=calendar.zone())
 
 
 def _dates(period: Period) -> dict[str, str]:

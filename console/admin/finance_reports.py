@@ -29,6 +29,7 @@ SEARCHED = ("cause", "booking", "player", "merchant")  # Columns that lead to a 
 HINTS = dict.fromkeys(["from", "to", "as_of"], "YYYY-MM-DD, or a time") | {
     "currency": "EUR, credits, …",
     "month": "YYYY-MM",
+    "month_end": "YYYY-MM",
     "owner": "booking:ID or player:ID",
 }
 
@@ -118,7 +119,7 @@ def beancount_journal(request: HttpRequest) -> HttpResponseBase:
 
 @page("reports/journal.csv", roles=BOOKKEEPERS)
 def summary_journal(request: HttpRequest) -> HttpResponseBase:
-    return _journal(request, "Exports a month's summary journal.", journal.Month, journal.summary_download)
+    return _journal(request, "Exports a month's summary journal.", journal.ClosedMonth, journal.summary_download)
 
 
 def _journal(request: HttpRequest, sentence: str, query: type, download: Any) -> HttpResponseBase:

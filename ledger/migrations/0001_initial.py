@@ -456,10 +456,24 @@ class Migration(migrations.Migration):
                 name="append_only",
                 sql=pgtrigger.compiler.UpsertTriggerSql(
                     func="RAISE restrict_violation USING MESSAGE = TG_TABLE_NAME || ' is append-only';",
-                    hash="ee4f92293a2e11c482668b4ae3b9b5675f4573cf",
+                    hash="b6f9ef252ecc3daf42ab6fb3a49df0ab27382677",
                     level="STATEMENT",
-                    operation="UPDATE OR DELETE OR TRUNCATE",
+                    operation="UPDATE OR TRUNCATE",
                     pgid="pgtrigger_append_only_4c957",
+                    table="ledger_period",
+                    when="BEFORE",
+                ),
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="period",
+            trigger=pgtrigger.compiler.Trigger(
+                name="only_the_latest_reopens",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="\n                    IF EXISTS (SELECT FROM ledger_period WHERE month > OLD.month) THEN\n                        RAISE restrict_violation USING MESSAGE = 'Only the latest closed month can be reopened';\n                    END IF;\n                    RETURN OLD;\n                ",
+                    hash="d1ee06d39f940ca3d4943f2c54716f2023876963",
+                    operation="DELETE",
+                    pgid="pgtrigger_only_the_latest_reopens_bf574",
                     table="ledger_period",
                     when="BEFORE",
                 ),

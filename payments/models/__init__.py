@@ -1,9 +1,10 @@
 from payments.models.merchants import Merchant, RiskRule, Transfer
-from payments.models.operations import Operation, ProviderEvent, ProviderPause, Step
+from payments.models.operations import LostCall, Operation, ProviderEvent, ProviderPause, Step
 from payments.models.payments import Dispute, Payment
 
 __all__ = [
     "Dispute",
+    "LostCall",
     "Merchant",
     "Operation",
     "Payment",

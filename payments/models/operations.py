@@ -172,6 +172,10 @@ class ProviderEvent(Record):
         self.problem = problem
 
 
+class LostCall(Record):
+    """An operation that a provider's report holds and a restored backup lacks. It was sent after `created_at`."""
+
+
 class ProviderPause(models.Model):
     """While this row exists nothing is sent to the provider. Work waits, and webhooks still come in."""
 

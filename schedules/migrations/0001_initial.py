@@ -2,6 +2,8 @@ import django.db.models.deletion
 import django.db.models.expressions
 import django.db.models.functions.text
 import django_fsm
+import pgtrigger.compiler
+import pgtrigger.migrations
 from django.db import migrations, models
 
 import core.clock
@@ -16,6 +18,79 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.CreateModel(
+            name="Change",
+            fields=[
+                ("subledger", models.BigIntegerField()),
+                ("id", models.UUIDField(primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=core.clock.now)),
+                ("version", models.IntegerField(help_text="The plan's version when it was asked for.")),
+                (
+                    "status",
+                    django_fsm.FSMField(
+                        choices=[("pending", "Pending"), ("applied", "Applied"), ("dropped", "Dropped")],
+                        default="pending",
+                        max_length=50,
+                    ),
+                ),
+                ("asked_by", models.TextField()),
+                ("reason", models.TextField(default="")),
+                ("total", models.BigIntegerField(null=True)),
+                ("check_in", models.DateField(null=True)),
+                ("card", models.JSONField(null=True)),
+                ("waive", models.BigIntegerField(null=True)),
+                ("cancel", models.BooleanField(default=False)),
+                ("keep", models.BigIntegerField(null=True)),
+                ("before", models.JSONField(default=dict)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Charge",
+            fields=[
+                ("subledger", models.BigIntegerField()),
+                ("id", models.UUIDField(primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=core.clock.now)),
+                ("position", models.SmallIntegerField()),
+                ("percent", models.DecimalField(decimal_places=20, max_digits=24)),
+                (
+                    "days_before_check_in",
+                    models.SmallIntegerField(help_text="Empty for a part that is due at booking.", null=True),
+                ),
+                ("amount", models.BigIntegerField()),
+                ("due_at", models.DateTimeField()),
+                ("provider", models.TextField(choices=[("stripe", "Stripe"), ("adyen", "Adyen")])),
+                (
+                    "status",
+                    django_fsm.FSMField(
+                        choices=[
+                            ("scheduled", "Scheduled"),
+                            ("queued", "Queued"),
+                            ("in_progress", "In Progress"),
+                            ("succeeded", "Succeeded"),
+                            ("failed", "Failed"),
+                            ("cancelled", "Cancelled"),
+                        ],
+                        default="scheduled",
+                        max_length=50,
+                    ),
+                ),
+                ("run_at", models.DateTimeField(help_text="Set only on the plan's next charge.", null=True)),
+                ("retry_at", models.DateTimeField(null=True)),
+                ("attempts", models.SmallIntegerField(default=0)),
+                ("declines", models.SmallIntegerField(default=0, help_text="In a row, on the plan's present card.")),
+                ("failure_code", models.TextField(default="")),
+                ("defaulted", models.BooleanField(default=False, help_text="It has failed for good at least once.")),
+                ("reminded", models.BooleanField(default=False)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="MonthEnd",
+            fields=[
+                ("month", models.DateField(help_text="Its first day.", primary_key=True, serialize=False)),
+                ("upcoming", models.JSONField()),
+                ("failed", models.JSONField()),
+            ],
+        ),
         migrations.CreateModel(
             name="Plan",
             fields=[
@@ -79,100 +154,47 @@ class Migration(migrations.Migration):
                     models.DateTimeField(help_text="When it is cancelled for want of a card that pays.", null=True),
                 ),
                 ("review_at", models.DateTimeField(help_text="Its next reminder or deadline.", null=True)),
-                (
-                    "merchant",
-                    models.ForeignKey(
-                        db_constraint=False,
-                        db_index=False,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="plans",
-                        to="payments.merchant",
-                    ),
-                ),
             ],
         ),
-        migrations.CreateModel(
-            name="Charge",
-            fields=[
-                ("subledger", models.BigIntegerField()),
-                ("id", models.UUIDField(primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(default=core.clock.now)),
-                ("position", models.SmallIntegerField()),
-                ("percent", models.DecimalField(decimal_places=20, max_digits=24)),
-                (
-                    "days_before_check_in",
-                    models.SmallIntegerField(help_text="Empty for a part that is due at booking.", null=True),
+        pgtrigger.migrations.AddTrigger(
+            model_name="monthend",
+            trigger=pgtrigger.compiler.Trigger(
+                name="append_only",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="RAISE restrict_violation USING MESSAGE = TG_TABLE_NAME || ' is append-only';",
+                    hash="13cea3dd84fe11b797a8f8f5444255f1d7f0270d",
+                    level="STATEMENT",
+                    operation="UPDATE OR DELETE OR TRUNCATE",
+                    pgid="pgtrigger_append_only_69a97",
+                    table="schedules_monthend",
+                    when="BEFORE",
                 ),
-                ("amount", models.BigIntegerField()),
-                ("due_at", models.DateTimeField()),
-                ("provider", models.TextField(choices=[("stripe", "Stripe"), ("adyen", "Adyen")])),
-                (
-                    "status",
-                    django_fsm.FSMField(
-                        choices=[
-                            ("scheduled", "Scheduled"),
-                            ("queued", "Queued"),
-                            ("in_progress", "In Progress"),
-                            ("succeeded", "Succeeded"),
-                            ("failed", "Failed"),
-                            ("cancelled", "Cancelled"),
-                        ],
-                        default="scheduled",
-                        max_length=50,
-                    ),
-                ),
-                ("run_at", models.DateTimeField(help_text="Set only on the plan's next charge.", null=True)),
-                ("retry_at", models.DateTimeField(null=True)),
-                ("attempts", models.SmallIntegerField(default=0)),
-                ("declines", models.SmallIntegerField(default=0, help_text="In a row, on the plan's present card.")),
-                ("failure_code", models.TextField(default="")),
-                ("defaulted", models.BooleanField(default=False, help_text="It has failed for good at least once.")),
-                ("reminded", models.BooleanField(default=False)),
-                (
-                    "plan",
-                    core.records.Sibling(
-                        db_index=False,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="charges",
-                        to="schedules.plan",
-                    ),
-                ),
-            ],
+            ),
         ),
-        migrations.CreateModel(
-            name="Change",
-            fields=[
-                ("subledger", models.BigIntegerField()),
-                ("id", models.UUIDField(primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(default=core.clock.now)),
-                ("version", models.IntegerField(help_text="The plan's version when it was asked for.")),
-                (
-                    "status",
-                    django_fsm.FSMField(
-                        choices=[("pending", "Pending"), ("applied", "Applied"), ("dropped", "Dropped")],
-                        default="pending",
-                        max_length=50,
-                    ),
-                ),
-                ("asked_by", models.TextField()),
-                ("reason", models.TextField(default="")),
-                ("total", models.BigIntegerField(null=True)),
-                ("check_in", models.DateField(null=True)),
-                ("card", models.JSONField(null=True)),
-                ("waive", models.BigIntegerField(null=True)),
-                ("cancel", models.BooleanField(default=False)),
-                ("keep", models.BigIntegerField(null=True)),
-                ("before", models.JSONField(default=dict)),
-                (
-                    "plan",
-                    core.records.Sibling(
-                        db_index=False,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="changes",
-                        to="schedules.plan",
-                    ),
-                ),
-            ],
+        migrations.AddField(
+            model_name="plan",
+            name="merchant",
+            field=models.ForeignKey(
+                db_constraint=False,
+                db_index=False,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="plans",
+                to="payments.merchant",
+            ),
+        ),
+        migrations.AddField(
+            model_name="charge",
+            name="plan",
+            field=core.records.Sibling(
+                db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name="charges", to="schedules.plan"
+            ),
+        ),
+        migrations.AddField(
+            model_name="change",
+            name="plan",
+            field=core.records.Sibling(
+                db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name="changes", to="schedules.plan"
+            ),
         ),
         migrations.AddIndex(
             model_name="plan",

@@ -106,6 +106,21 @@ def test_a_month_is_signed_off_closed_and_exported(world, ann):
     assert "balance Income:CreditRevenue  -3.99 ~ 0 EUR" in month.click("Beancount").html
 
 
+def test_a_month_reopens_with_a_second_person_until_its_journal_is_exported(world, ann, bob):
+    world.pay()
+    world.set_clock(datetime(2027, 2, 2, tzinfo=UTC))
+    ann.open(Period).click("Close a month").confirm().click("January 2027").click("Reopen").confirm()
+    assert Period.objects.exists()
+    approve(bob)
+    ann.open(Adjustment).click("Post an adjustment").confirm(**GOODWILL, dated="2027-01-31")
+    approve(bob)
+    month = ann.open(Period).click("Close a month").confirm().click("January 2027")
+    month.click("Reopen").confirm()
+
+    assert "2027-01-31,Equity:Adjustments,adjustments,EUR,12.50,0.00" in month.click("Summary journal").html
+    assert "only until its journal is exported" in approve(bob)
+
+
 def test_a_players_debt_is_written_off_only_as_approved(world, ann, bob):
     purchase = world.buy()
     world.spend(700)

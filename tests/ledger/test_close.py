@@ -5,7 +5,7 @@ from threading import Event
 
 import pytest
 from django.core.management import call_command
-from django.db import connection, transaction
+from django.db import DatabaseError, connection, transaction
 
 from core.invariants import run_checks
 from core.refusals import Refused
@@ -120,6 +120,18 @@ def test_months_close_once_in_order_and_only_after_they_end(february):
         close_january()
     with pytest.raises(Refused, match="February 2027 has not ended"):
         close.close_month(date(2027, 2, 1), "ann", {})
+
+
+def test_only_the_latest_month_reopens_and_the_database_agrees(february):
+    january = close_january()
+    february.set_clock(FEBRUARY.replace(month=3))
+    close.close_month(FEBRUARY.date(), "ann", {})
+    with pytest.raises(Refused, match="Only the latest"):
+        close.reopen(january)
+    with pytest.raises(DatabaseError, match="Only the latest"):
+        january.delete()
+    with pytest.raises(DatabaseError, match="append-only"):
+        Period.objects.update(balances=[])
 
 
 def test_a_month_ends_at_midnight_in_the_books_time_zone(february, settings):

@@ -157,6 +157,21 @@ def test_what_the_backup_had_queued_and_what_clients_resend_is_not_sent_again(wo
     assert set(Operation.objects.exclude(kind="cancel").values_list("status", flat=True)) == {"succeeded"}
 
 
+def test_a_lost_payment_that_is_resent_after_the_pause_is_not_charged_again(world, provider):
+    world.pay(100)
+    backup = back_up()
+    world.pay(900, key="lost")
+    restore(world, backup)
+    catch_up("--begin")
+    catch_up("--complete", provider)
+    assert (is_paused(world), open_breaks()) == (False, [("theirs_only", 900)])
+
+    resent = world.pay(900, key="lost")
+    world.run_job("reconcile_providers")
+    assert world.moved() == [("capture", 100), ("capture", 900)]
+    assert (world.payment(resent)["status"], open_breaks()) == ("captured", [])
+
+
 def test_an_export_that_does_not_name_the_operations_resumes_nothing(world, tmp_path):
     book(world)
     backup = back_up()

@@ -35,3 +35,18 @@ def test_failed_charges_are_listed_with_their_age(world):
 
     [row] = world.download("reports/failed-charges.csv")
     assert (row["booking"], row["amount"], row["days_overdue"]) == ("'=b1", "200.00", "3")
+
+
+def test_a_month_end_keeps_its_failed_and_upcoming_charges_whatever_happens_later(world):
+    world.set_clock(world.now.replace(day=30))
+    world.book(token="tok_ok_once", booking="failed", check_in="2027-02-02")
+    world.book(booking="coming", total=1000, check_in="2027-02-12")
+    assert world.get("reports/failed-charges?month_end=2027-01")["field"] == "month_end"
+    world.advance(to="2027-02-01T01:00:00Z")
+    world.post("plans/failed/changes", {"card": world.card()})
+    world.post("plans/coming/changes", {"total": 2000})
+
+    assert table(world, "reports/failed-charges", "booking") == []
+    assert table(world, "reports/failed-charges?month_end=2027-01", "booking", "amount") == [("failed", 20_000)]
+    assert table(world, "reports/upcoming-charges?month_end=2027-01", "day", "amount") == [("2027-02-10", 500)]
+    assert table(world, "reports/upcoming-charges?month_end=2027-01&currency=JPY", "day") == []

@@ -82,6 +82,7 @@ def test_a_debt_is_listed_by_age_and_stays_written_off(world):
     [row] = world.all_pages("reports/wallet-debts")
     assert (row["player"], row["days"], row["debt"]) == ("p1", 3, 700)
 
+    world.advance(days=1)
     assert write_off() == 700
     with pytest.raises(Refused, match="owes nothing"):
         write_off()
@@ -90,6 +91,8 @@ def test_a_debt_is_listed_by_age_and_stays_written_off(world):
 
     assert world.wallet().pick("balance", "debt", "blocked") == (5, 0, False)
     assert world.all_pages("reports/wallet-debts") == []
+    [row] = world.all_pages("reports/wallet-debts?as_of=2027-01-06")
+    assert (row["days"], row["debt"]) == (2, 700)
 
 
 def test_an_item_refund_after_a_write_off_recovers_it_and_gives_the_player_nothing(world):
