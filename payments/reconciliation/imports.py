@@ -6,18 +6,17 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from uuid import UUID
 
 from celery import shared_task
-from django.db.models import Min
+from django.db.models import Min, QuerySet
 
 from core import clock
 from core.ids import derived_id
 from core.jobs import each, wake
-from core.locks import lock, locked
+from core.locks import lock, locked, one_snapshot
 from core.unit import unit_of_work
 from payments.models import Operation
 from payments.providers.reports.files import ReportFile
@@ -26,7 +25,6 @@ from payments.reconciliation import matching, outstanding
 from payments.reconciliation.models import BankPayout, Break, Feed, Report, UploadPart, subledger_for
 from payments.routing import adapter
 
-STAGED_TOGETHER = 50_000
 PART_BYTES = 2**20
 READING_PERCENT = 50
 UPLOAD_LEASE = timedelta(minutes=15)
@@ -37,27 +35,19 @@ def import_file(
 ) -> Report:
     """`progress` is given the percentage done. A file that is known is counted again, and adds nothing."""
     file, report = _identify(path, name, source, options)
-    provider, lines = report.provider, file.lines()
-    matching.query("stage")
-    try:
-        while matching.stage(islice(lines, STAGED_TOGETHER)):
-            progress(int(file.share_read * READING_PERCENT))
-        matching.resolve_operations(provider)
-        with unit_of_work():
-            lock(subledger_for(provider))
-            report = Report.find(report.id) or report
-            matching.match(provider, report.id)
-            # The reports of later days may be next in line, so their items are left to the job.
-            if last_day := matching.last_day():
-                outstanding.flag_overdue(provider, last_day)
-            _count(report)
-            report.finish()
-            report.save()
-            UploadPart.within(report.subledger).filter(report=report.id).delete()
-            if Report.within(report.subledger).filter(status=Report.Status.MISSING).exists():
-                outstanding.note_missing_reports(provider)
-    finally:
-        matching.query("stage")  # Frees the disk, since the connection goes back to a pool.
+    provider, lines = report.provider, file.lines(lambda share: progress(int(share * READING_PERCENT)))
+    with matching.spooled(lines) as stage, matching.staged(provider, stage):
+        report = Report.find(report.id) or report
+        matching.match(provider, report.id)
+        # The reports of later days may be next in line, so their items are left to the job.
+        if last_day := matching.last_day():
+            outstanding.flag_overdue(provider, last_day)
+        _count(report)
+        report.finish()
+        report.save()
+        UploadPart.within(report.subledger).filter(report=report.id).delete()
+        if Report.within(report.subledger).filter(status=Report.Status.MISSING).exists():
+            outstanding.note_missing_reports(provider)
     return report
 
 
@@ -129,11 +119,16 @@ def import_uploads(report_ids: list[str]) -> None:
     each(report_ids, import_upload)
 
 
+def _content(parts: QuerySet[UploadPart]) -> Iterator[bytes]:
+    with one_snapshot():
+        yield from parts.order_by("id").values_list("content", flat=True).iterator(8)
+
+
 def import_upload(report_id: UUID | str) -> None:
     report = Report.load(report_id)
     waiting = Report.within(report.subledger).filter(pk=report.id, status=Report.Status.WAITING)
     parts = UploadPart.within(report.subledger).filter(report=report.id)
-    with _on_disk(bytes(part.content) for part in parts.order_by("id").iterator(8)) as path:
+    with _on_disk(_content(parts)) as path:
         if not waiting.exists():
             return
         try:

@@ -1,13 +1,18 @@
 """Matches staged lines with the ledger, in the database. `queries/` holds the statements."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
+from shutil import copyfileobj
+from tempfile import TemporaryFile
 from typing import Any
 from uuid import UUID
 
 from django.db import connection
+from msgspec.structs import astuple
+from psycopg.copy import Copy, FileWriter
 
 from core import clock
 from core.ids import derived_id
@@ -22,13 +27,15 @@ from payments.providers.reports.lines import Line, LineKind
 from payments.reconciliation import bank, postings
 from payments.reconciliation.models import Break, subledger_for
 
+Stage = Callable[[], object]
+SQL_TYPES = {str: "text", int: "bigint", date: "date", bool: "boolean"}
 QUERIES = Path(__file__).with_name("queries")
 MANY_ROWS = 2000
 SENT = (Operation.Status.UNKNOWN, Operation.Status.PENDING)
 MAY_STILL_MATCH = (Break.Kind.THEIRS_ONLY, Break.Kind.OTHER_AMOUNT, Break.Kind.OTHER_CURRENCY, Break.Kind.DUPLICATE)
 
 
-def query(name: str, provider: str = "", **parameters: object) -> list[tuple[Any, ...]]:
+def query(name: str, provider: str, **parameters: object) -> list[tuple[Any, ...]]:
     subledger = subledger_for(provider).id
     common = {
         "provider": provider,
@@ -46,22 +53,42 @@ def _fetch(sql: str, parameters: Any = None) -> list[tuple[Any, ...]]:
         return cursor.fetchall() if cursor.description else []
 
 
-def stage(lines: Iterable[tuple[int, Line]]) -> int:
-    """Adds to the table that `stage.sql` made."""
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT * FROM staged LIMIT 0")
-        types = [column.type_code for column in cursor.description]
-        with cursor.copy("COPY staged FROM STDIN (FORMAT BINARY)") as copy:
-            copy.set_types(types)
+@contextmanager
+def spooled(lines: Iterable[tuple[int, Line]]) -> Iterator[Stage]:
+    """Reads all the lines to disk, with no transaction open. Yields what stages them."""
+
+    def stage() -> None:
+        spool.seek(0)
+        columns = ", ".join(Line.__struct_fields__)
+        with connection.cursor() as cursor, cursor.copy(f"COPY staged (line, {columns}) FROM STDIN BINARY") as copy:
+            copyfileobj(spool, copy)
+
+    with TemporaryFile() as spool:
+        with connection.cursor() as cursor, Copy(cursor.cursor, binary=True, writer=FileWriter(spool)) as copy:
+            copy.set_types([SQL_TYPES[kind] for kind in (int, *Line.__annotations__.values())])
             for number, line in lines:
-                copy.write_row((number, *line))
-        return cursor.rowcount
+                copy.write_row((number, *astuple(line)))
+        yield stage
 
 
-def resolve_operations(provider: str) -> None:
-    """A staged line that settles an operation with no outcome is that outcome."""
-    _fetch("ANALYZE staged (key, kind, amount, currency, reference, our_key)")
-    each(query("unanswered", provider, statuses=list(SENT)), lambda line: _succeed(*line))
+@contextmanager
+def staged(provider: str, stage: Stage) -> Iterator[None]:
+    """A unit of work that has the lines in `staged`, and holds the provider's subledger.
+
+    A line that settles an operation with no outcome is that outcome. It is recorded first, under its own locks, and
+    the lines are then staged anew: behind PgBouncer no temporary table outlasts its transaction.
+    """
+    for is_first_look in (True, False):
+        with unit_of_work():
+            query("stage", provider)
+            stage()
+            _fetch("ANALYZE staged")
+            answers = query("unanswered", provider, statuses=list(SENT)) if is_first_look else []
+            if not answers:
+                lock(subledger_for(provider))
+                yield
+                return
+        each(answers, lambda answer: _succeed(*answer))
 
 
 def _succeed(operation_id: UUID, payment_reference: str, reference: str) -> None:
@@ -74,16 +101,14 @@ def _succeed(operation_id: UUID, payment_reference: str, reference: str) -> None
 
 
 def match(provider: str, report_id: UUID | None) -> None:
-    """Stores, matches and books what is staged. The caller's transaction holds the provider's subledger."""
-    # The planner needs only rough statistics here, and the usual sample takes ten times as long.
-    _fetch("SET LOCAL work_mem = '128MB'; SET LOCAL jit = off; SET LOCAL default_statistics_target = 10")
-    query("recognize", provider, report=report_id)
-    query("match", provider)
+    """Stores, matches and books what is staged."""
+    query("recognize", provider)
+    query("match", provider, report=report_id)
     query("breaks", provider)
     if _fetch("SELECT FROM judged OFFSET %s LIMIT 1", [MANY_ROWS]):
         # A plan made for tables with none of this provider's rows would take quadratic time.
         _fetch("ANALYZE reconciliation_row (subledger), reconciliation_match (subledger), reconciliation_break")
-    book_rows(provider)
+    book_rows(provider, report_id)
     payouts = _fetch("SELECT id FROM judged WHERE kind = %s AND problem = ''", [LineKind.BANK_PAYOUT.value])
     bank.send_off(provider, [row_id for (row_id,) in payouts])
     bank.compare_with_rows(
@@ -96,30 +121,25 @@ def last_day() -> date | None:
     return _fetch("SELECT max(last_day) FROM summary WHERE kind <> %s", [LineKind.BANK_PAYOUT.value])[0][0]
 
 
-def book_rows(provider: str) -> None:
+def book_rows(provider: str, new_report_id: UUID | None) -> None:
     """A report's rows make one posting a currency, so a million of them cost the ledger a few entries."""
     sums = _fetch(
-        """SELECT report_id, s.kind, currency, net_currency, fee_entry IS NOT NULL, sum(amount), sum(fee), sum(net)
-           FROM judged j JOIN seen s USING (id) WHERE j.problem = '' GROUP BY 1, 2, 3, 4, 5"""
+        """SELECT held_report, s.kind, currency, net_currency, fee_entry IS NOT NULL, sum(amount), sum(fee), sum(net)
+           FROM judged j JOIN staged s USING (id) WHERE j.problem = '' GROUP BY 1, 2, 3, 4, 5"""
     )
     by_report: defaultdict[UUID, postings.Legs] = defaultdict(postings.Legs)
     for report_id, kind, currency, net_currency, passed_on, *amounts in sums:
         figures = postings.Figures(kind, currency, net_currency, passed_on, *map(int, amounts))
-        by_report[report_id].update(postings.row_legs(figures, postings.SELF_BOOKING.get(kind, Code.CLEARING)))
+        legs = postings.row_legs(figures, postings.SELF_BOOKING.get(kind, Code.CLEARING))
+        by_report[report_id or new_report_id].update(legs)
     for report_id, legs in by_report.items():
         postings.book(postings.SETTLED, report_id, provider, legs)
 
 
 def match_again(provider: str) -> int:
     """Looks again at the rows with an open break, since our side of one may have come later."""
-    subledger = subledger_for(provider)
-    if not Break.within(subledger.id).filter(status=Break.Status.OPEN, kind__in=MAY_STILL_MATCH).exists():
+    if not Break.within(subledger_for(provider).id).filter(status=Break.Status.OPEN, kind__in=MAY_STILL_MATCH).exists():
         return 0
-    query("stage")
-    if query("stage_again", provider, kinds=list(MAY_STILL_MATCH)) == [(0,)]:
-        return 0
-    resolve_operations(provider)
-    with unit_of_work():
-        lock(subledger)
+    with staged(provider, lambda: query("stage_again", provider, kinds=list(MAY_STILL_MATCH))):
         match(provider, None)
         return _fetch("SELECT count(*) FROM judged WHERE problem = ''")[0][0]

@@ -1,7 +1,7 @@
 """All of these rows lie in their provider's subledger, and are written under its lock."""
 
 from django.conf import settings
-from django.contrib.postgres.indexes import BrinIndex
+from django.contrib.postgres.indexes import BrinIndex, HashIndex
 from django.db import models
 from django.db.models import Q
 from django_fsm import GET_STATE, FSMField, transition
@@ -122,7 +122,7 @@ class Row(InSubledger):
 
     class Meta:
         indexes = [
-            models.Index(name="row_key", fields=["key"]),
+            HashIndex(name="row_key", fields=["key"]),  # Keys are random, and a B-tree costs twice as much to fill.
             models.Index(name="row_batch", fields=["batch"], condition=~Q(batch="")),
             models.Index(name="row_report", fields=["report"]),
             BrinIndex(name="row_day", fields=["day"], autosummarize=True),  # Rows come roughly in this order.

@@ -15,6 +15,8 @@ from payments.providers.reports.lines import BadReport, Layout, Line
 from payments.providers.reports.spelling import Spelling, quoted
 from payments.providers.stripe.reports import BALANCE_HISTORY, ITEMIZED
 
+Progress = Callable[[float], object]  # Is given the share of the file that is read.
+ROWS_BETWEEN_PROGRESS = 50_000
 LAYOUTS = (ITEMIZED, BALANCE_HISTORY, SETTLEMENT_DETAILS)
 DELIMITERS = ",;\t|"
 MOST_LINES_ABOVE_HEADER = 50
@@ -29,7 +31,6 @@ _ROUNDED_REFERENCE = re.compile(r"[0-9][.,][0-9]+E\+[0-9]+")
 class ReportFile:
     def __init__(self, path: Path, *, today: date, dates: str = "", decimal_mark: str = "") -> None:
         self.path = path
-        self.share_read = 0.0
         self.layout, self._delimiter, self._header_line, self._header = self._find_header()
         self._positions = [_position(self._header, column) for column in self.layout.columns]
         self._amount_positions = [at for at in self._positions[1 : 1 + len(self.layout.amounts)] if at >= 0]
@@ -42,11 +43,11 @@ class ReportFile:
             decimal_mark=decimal_mark,
         )
 
-    def lines(self) -> Iterator[tuple[int, Line]]:
+    def lines(self, progress: Progress = float) -> Iterator[tuple[int, Line]]:
         """Each with its line number. Raises at the end if any could not be read, so keep none until then."""
         problems: list[str] = []
         read, pick = self.layout.reader(self._spelling), itemgetter(*self._positions)
-        for number, cells in self._rows():
+        for number, cells in self._rows(progress):
             try:
                 line = self._line(number, cells, pick, read)
             except BadReport as problem:
@@ -97,7 +98,7 @@ class ReportFile:
                 # A header that is repeated has no digit.
                 yield from filter(_DIGIT.search, (cells[at].strip() for at in positions))
 
-    def _rows(self) -> Iterator[tuple[int, list[str]]]:
+    def _rows(self, progress: Progress = float) -> Iterator[tuple[int, list[str]]]:
         size = self.path.stat().st_size
         with self._open() as text:
             rows = csv.reader(
@@ -107,10 +108,11 @@ class ReportFile:
                 strict=True,  # A quote left open in the last column would otherwise swallow the rows after it.
             )
             try:
-                for count, cells in enumerate(rows):
-                    if not count % 4096:
-                        self.share_read = text.buffer.tell() / size
+                for count, cells in enumerate(rows, 1):
+                    if not count % ROWS_BETWEEN_PROGRESS:
+                        progress(text.buffer.tell() / size)
                     yield self._header_line + rows.line_num, cells
+                progress(1)
             except csv.Error as error:
                 raise BadReport(f"Line {self._header_line + rows.line_num}: {error}. Is a quote left open?") from None
 

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 
 class BadReport(Exception):
@@ -28,7 +30,7 @@ class LineKind(StrEnum):
     UNKNOWN = "unknown"
 
 
-class Line(NamedTuple):
+class Line(Struct, gc=False):
     """Amounts are in ISO 4217 minor units. All but the fee are positive for money that comes to us."""
 
     key: str  # The same in every report that holds this row.

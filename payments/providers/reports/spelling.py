@@ -70,13 +70,15 @@ class Spelling:
         self._delimiter, self._today = delimiter, today
         self._dates, self._decimal_mark = dates, decimal_mark
         self._day = lru_cache(maxsize=4096)(self._day_of)
-        self.amount = lru_cache(maxsize=2**16)(self._amount)
+        self._amount = lru_cache(maxsize=2**16)(self._amount_of)
 
-    def _amount(self, cell: str, currency: str) -> int:
-        exponent = EXPONENTS[currency]
-        if exponent == 2 and _PLAIN_CENTS.fullmatch(cell):
+    def amount(self, cell: str, currency: str) -> int:
+        if EXPONENTS[currency] == 2 and _PLAIN_CENTS.fullmatch(cell):
             return int(cell.replace(".", ""))
-        amount = self.number(cell).scaleb(exponent)
+        return self._amount(cell, currency)
+
+    def _amount_of(self, cell: str, currency: str) -> int:
+        amount = self.number(cell).scaleb(EXPONENTS[currency])
         if abs(amount) > MAX_AMOUNT:
             raise BadReport(f"{quoted(cell)} is too large an amount")
         if amount != int(amount):

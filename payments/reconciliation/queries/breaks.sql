@@ -3,7 +3,7 @@
 UPDATE reconciliation_break b SET
     kind = j.problem, cause = j.cause, entry = coalesce(near_entry, b.entry),
     amount = coalesce(restated_by, s.amount - near_amount)
-FROM judged j JOIN seen s USING (id)
+FROM judged j JOIN staged s USING (id)
 WHERE b.subledger = %(subledger)s AND b.status = 'open' AND b.row_id = j.id
   AND j.problem <> '' AND j.problem <> b.kind;
 
@@ -13,8 +13,9 @@ WHERE b.subledger = %(subledger)s AND b.status = 'open' AND b.row_id IN (SELECT 
 UPDATE reconciliation_break b SET status = 'cleared', closed_at = %(now)s, reason = 'A later report corrected the row.'
 FROM reconciliation_row r
 WHERE b.subledger = %(subledger)s AND b.status = 'open' AND (r.subledger, r.id) = (b.subledger, b.row_id)
-  AND r.copy = 1
-  AND r.key IN (SELECT key FROM judged j JOIN seen USING (id) WHERE j.problem = '' AND is_new AND key_is_held);
+  AND r.copy = 1 AND r.key IN (
+      SELECT key FROM judged JOIN staged USING (id) WHERE problem = '' AND held_report IS NULL AND key_is_held
+  );
 
 CREATE TEMP TABLE arrived ON COMMIT DROP AS
 SELECT id FROM reconciliation_break b
@@ -30,4 +31,4 @@ INSERT INTO reconciliation_break (
 )
 SELECT (%(id_prefix)s || left(md5('row ' || id), 16))::uuid, %(subledger)s, %(now)s, %(provider)s, j.problem, id,
     near_entry, j.cause, coalesce(restated_by, amount - near_amount), currency, day, 'open', '', ''
-FROM judged j JOIN seen USING (id) WHERE j.problem <> '' AND is_new;
+FROM judged j JOIN staged USING (id) WHERE j.problem <> '' AND held_report IS NULL;

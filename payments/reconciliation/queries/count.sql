@@ -2,7 +2,7 @@
 WITH unmatched AS MATERIALIZED (
     SELECT id, cause FROM judged WHERE problem <> ''
     UNION ALL
-    SELECT id, cause FROM seen WHERE booked AND problem <> '' OR id = ANY (%(differing_payouts)s)
+    SELECT id, held_cause FROM staged WHERE booked AND held_problem <> '' OR id = ANY (%(differing_payouts)s)
 ), span AS MATERIALIZED (
     SELECT min(first_day) AS first_day, max(last_day) AS last_day, least(max(last_day), %(due_until)s) AS due_until
     FROM summary WHERE kind <> 'bank_payout'
@@ -19,7 +19,7 @@ WITH unmatched AS MATERIALIZED (
     WHERE subledger = %(subledger)s AND problem = '' AND cause IS NOT NULL AND report_id <> %(report)s
       AND day BETWEEN (SELECT first_day FROM span) AND (SELECT due_until FROM span)
       AND ('' IN (SELECT batch FROM batches) OR batch IN (SELECT batch FROM batches))
-      AND NOT EXISTS (SELECT FROM seen s WHERE s.key = r.key)
+      AND NOT EXISTS (SELECT FROM staged s WHERE s.key = r.key)
       AND NOT EXISTS (SELECT FROM unmatched u WHERE u.cause = r.cause)
       AND NOT EXISTS (
           SELECT FROM reconciliation_report later

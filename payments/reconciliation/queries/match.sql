@@ -1,52 +1,44 @@
--- Pairs the rows of `seen` that are not booked with our entries in `clearing`, and stores the result.
+-- Pairs the staged lines that are not booked with our entries in `clearing`, and stores the result.
 
--- Rows and payments lie in different subledgers, so only references cross between them.
-CREATE TEMP TABLE ours ON COMMIT DROP AS
+-- The payment or payout that each line names. The two lie in different subledgers, so only references cross.
+CREATE TEMP TABLE named ON COMMIT DROP AS
 WITH asked AS MATERIALIZED (
-    SELECT DISTINCT coalesce(nullif(payment_reference, ''), reference) AS name FROM seen
-    WHERE NOT booked AND (payment_reference <> '' OR reference <> '')
-    ORDER BY 1  -- The index is then read in order, at half the cost.
-), asked_by_source AS MATERIALIZED (
-    SELECT reference AS name FROM seen WHERE NOT booked AND payment_reference = '' AND reference <> ''
-), named AS (
-    SELECT name, subledger, coalesce(payment_id, id) AS cause
+    SELECT line, coalesce(nullif(payment_reference, ''), reference) AS name, payment_reference = '' AS by_source
+    FROM staged WHERE NOT booked AND (payment_reference <> '' OR reference <> '')
+)
+SELECT DISTINCT ON (line) * FROM (
+    SELECT line, subledger, coalesce(payment_id, id) AS cause
     FROM asked JOIN payments_operation ON provider_reference = name WHERE provider = %(provider)s
     UNION ALL
-    SELECT charge_reference, subledger, id FROM payments_payment
-    WHERE provider = %(provider)s AND (hashtext(lower(charge_reference)), charge_reference) IN (
-        SELECT hashtext(lower(name)), name FROM asked_by_source  -- The index is on the hash.
-    )
+    SELECT line, subledger, id FROM asked JOIN payments_payment  -- The index is on the hash.
+        ON (hashtext(lower(charge_reference)), charge_reference) = (hashtext(lower(name)), name)
+    WHERE by_source AND provider = %(provider)s
     UNION ALL
-    SELECT provider_reference, subledger, payment_id FROM payments_dispute
-    WHERE provider_reference IN (SELECT name FROM asked_by_source)
-)
-SELECT name COLLATE "C", n.cause, e.id AS entry, replace(e.kind, '_confirmed', '') COLLATE "C" AS kind,
-    -e.amount AS amount, e.currency COLLATE "C"
-FROM named n LEFT JOIN ledger_entry e
-    ON (e.subledger, e.cause) = (n.subledger, n.cause) AND e.account = 'clearing' AND e.party = %(provider)s;
+    SELECT line, subledger, payment_id FROM asked JOIN payments_dispute ON provider_reference = name WHERE by_source
+) AS found;
+ANALYZE named;
+
+CREATE TEMP TABLE ours ON COMMIT DROP AS
+WITH causes AS MATERIALIZED (SELECT subledger, cause FROM named)
+SELECT id AS entry, cause, -amount AS amount, replace(kind, '_confirmed', '') COLLATE "C" AS kind, currency COLLATE "C"
+FROM ledger_entry WHERE account = 'clearing' AND party = %(provider)s AND (subledger, cause) IN (TABLE causes);
 ANALYZE ours;
 
 -- Alike movements of one payment are interchangeable, so the nth such row takes the nth such open entry.
 CREATE TEMP TABLE judged ON COMMIT DROP AS
 WITH theirs AS (
-    SELECT id, named.cause, kind, amount, currency, fault, row_number() OVER (
-        PARTITION BY named.cause, amount, kind, currency, fault IS NULL ORDER BY is_new, line
+    SELECT id, cause, kind, amount, currency, fault, row_number() OVER (
+        PARTITION BY cause, amount, kind, currency ORDER BY fault IS NOT NULL, held_report IS NULL, line
     ) AS nth
-    FROM seen LEFT JOIN (SELECT DISTINCT ON (name) name, cause FROM ours) AS named
-        ON name = coalesce(nullif(payment_reference, ''), reference)
-    WHERE NOT booked
+    FROM staged LEFT JOIN named USING (line) WHERE NOT booked
 ), outstanding AS (
-    SELECT entry, cause, kind, amount, currency,
-        dense_rank() OVER (PARTITION BY cause, amount, kind, currency ORDER BY entry) AS nth,
-        lag(entry) OVER (PARTITION BY cause, amount, kind, currency ORDER BY entry) AS before
-    FROM ours o
+    SELECT *, row_number() OVER (PARTITION BY cause, amount, kind, currency ORDER BY entry) AS nth FROM ours o
     WHERE NOT EXISTS (SELECT FROM reconciliation_match m WHERE m.subledger = %(subledger)s AND m.entry = o.entry)
 )
 SELECT t.id, t.cause, t.kind, o.entry, NULL::bigint AS fee_entry, NULL::bigint AS near_entry, 0::bigint AS near_amount,
     coalesce(fault, CASE WHEN o.entry IS NULL AND t.kind <> ALL (%(self_booking)s) THEN 'theirs_only' END, '') AS problem
 FROM theirs t LEFT JOIN outstanding o
-    ON (o.cause, o.amount, o.kind, o.currency, o.nth) = (t.cause, t.amount, t.kind, t.currency, t.nth)
-    AND o.entry IS DISTINCT FROM o.before AND fault IS NULL;
+    ON (o.cause, o.amount, o.kind, o.currency, o.nth) = (t.cause, t.amount, t.kind, t.currency, t.nth) AND fault IS NULL;
 ANALYZE judged;
 
 INSERT INTO reconciliation_match (subledger, entry, "row")
@@ -55,13 +47,13 @@ SELECT %(subledger)s, entry, id FROM judged WHERE entry IS NOT NULL ORDER BY ent
 -- The few rows that need a closer look, and what is still open of their payments.
 CREATE TEMP TABLE odd ON COMMIT DROP AS
 SELECT id, j.cause, j.kind, j.problem, reference, amount, currency, fee, net_currency, line
-FROM judged j JOIN seen USING (id)
+FROM judged j JOIN staged USING (id)
 WHERE j.cause IS NOT NULL AND (j.problem <> '' OR j.kind LIKE 'chargeback%%');
 ANALYZE odd;
 CREATE TEMP TABLE nearby ON COMMIT DROP AS
-SELECT DISTINCT entry, cause, kind, amount, currency,
+SELECT *,
     NOT EXISTS (SELECT FROM reconciliation_match m WHERE m.subledger = %(subledger)s AND m.entry = o.entry) AS is_open
-FROM ours o WHERE entry IS NOT NULL AND cause IN (SELECT cause FROM odd);
+FROM ours o WHERE cause IN (SELECT cause FROM odd);
 ANALYZE nearby;
 
 -- A movement whose undoing we heard of first was never booked. Its two rows cancel each other.
@@ -109,18 +101,18 @@ INSERT INTO reconciliation_row (
     id, subledger, report_id, cause, amount, fee, net, line, copy, day, adds_up, booked, fee_passed_on,
     key, type, kind, batch, payment_reference, reference, our_key, currency, net_currency, problem
 )
-SELECT id, %(subledger)s, report_id, j.cause, amount, fee, net, line, copy, day, adds_up, j.problem = '',
+SELECT id, %(subledger)s, %(report)s, j.cause, amount, fee, net, line, copy, day, adds_up, j.problem = '',
     fee_entry IS NOT NULL, key, type, s.kind, batch, payment_reference, reference, our_key, currency, net_currency,
     j.problem
-FROM seen s JOIN judged j USING (id) WHERE is_new;
+FROM staged s JOIN judged j USING (id) WHERE held_report IS NULL;
 
 UPDATE reconciliation_row r SET
     cause = j.cause, problem = j.problem, booked = j.problem = '', fee_passed_on = fee_entry IS NOT NULL,
     payment_reference = s.payment_reference, reference = s.reference, amount = s.amount, currency = s.currency,
     our_key = greatest(r.our_key, s.our_key)
-FROM seen s JOIN judged j USING (id)
-WHERE r.subledger = %(subledger)s AND r.id = s.id AND NOT is_new
+FROM staged s JOIN judged j USING (id)
+WHERE r.subledger = %(subledger)s AND r.id = s.id AND held_report IS NOT NULL
   AND ((r.problem, r.cause, r.reference) IS DISTINCT FROM (j.problem, j.cause, s.reference) OR s.our_key > r.our_key);
 
-UPDATE reconciliation_row r SET batch = s.batch FROM seen s
+UPDATE reconciliation_row r SET batch = s.batch FROM staged s
 WHERE r.subledger = %(subledger)s AND r.id = s.id AND tells_batch;

@@ -1,7 +1,9 @@
 -- The lines to be matched: a file's, or the rows that have an open break.
-DROP TABLE IF EXISTS pg_temp.staged;
+-- The planner needs only rough statistics of them, and the usual sample takes ten times as long.
+SET LOCAL work_mem = '128MB'; SET LOCAL jit = off; SET LOCAL default_statistics_target = 10;
+
 CREATE TEMP TABLE staged (
-    line              integer,
+    line              bigint,
     key               text COLLATE "C",
     type              text,
     kind              text COLLATE "C",
@@ -15,5 +17,17 @@ CREATE TEMP TABLE staged (
     fee               bigint,
     net               bigint,
     net_currency      text COLLATE "C",
-    adds_up           boolean
-);
+    adds_up           boolean,
+
+    -- The defaults are those of a sound line that is seen for the first time. `recognize.sql` changes the others.
+    id                bigint DEFAULT nextval('reconciliation_row_id_seq'),
+    copy              integer DEFAULT 1,
+    booked            boolean DEFAULT false,
+    key_is_held       boolean DEFAULT false,
+    tells_batch       boolean,
+    held_report       uuid,    -- These three are those of the row that we hold.
+    held_cause        uuid,
+    held_problem      text,
+    fault             text,    -- What is wrong with the line whatever our books say.
+    restated_by       bigint
+) ON COMMIT DROP;

@@ -14,13 +14,10 @@ WITH broken AS MATERIALIZED (
     SELECT id FROM broken WHERE name = reference AND (hashtext(lower(name)), name) IN (
         SELECT hashtext(lower(charge_reference)), charge_reference FROM payments_payment
     )
-), added AS (
-    INSERT INTO staged
-    -- Two versions with the same figures would be taken for a file's two copies, so only the later is staged.
-    SELECT DISTINCT ON (key, net, fee, kind, net_currency) row_number() OVER (ORDER BY id), key, type, kind, day, batch, payment_reference, reference, our_key,
-        amount, currency, fee, net, net_currency, adds_up
-    FROM reconciliation_row WHERE subledger = %(subledger)s AND id IN (SELECT id FROM hopeful)
-    ORDER BY key, net, fee, kind, net_currency, id DESC
-    RETURNING line
 )
-SELECT count(*) FROM added;
+INSERT INTO staged
+-- Two versions with the same figures would be taken for a file's two copies, so only the later is staged.
+SELECT DISTINCT ON (key, net, fee, kind, net_currency)
+    id, key, type, kind, day, batch, payment_reference, reference, our_key, amount, currency, fee, net, net_currency, adds_up
+FROM reconciliation_row WHERE subledger = %(subledger)s AND id IN (SELECT id FROM hopeful)
+ORDER BY key, net, fee, kind, net_currency, id DESC;

@@ -4,8 +4,8 @@ WITH sent AS MATERIALIZED (
         CASE WHEN kind IN ('refund', 'payout') THEN -amount ELSE amount END AS amount
     FROM payments_operation WHERE run_at IS NOT NULL AND provider = %(provider)s AND status = ANY (%(statuses)s)
 )
-SELECT id, payment_reference, reference FROM sent JOIN staged USING (kind, amount, currency)
-WHERE adds_up AND our_key = id::text
+SELECT sent.id, payment_reference, reference FROM sent JOIN staged USING (kind, amount, currency)
+WHERE adds_up AND our_key = sent.id::text
 UNION
-SELECT id, payment_reference, reference FROM sent JOIN staged USING (kind, amount, currency)
+SELECT sent.id, payment_reference, reference FROM sent JOIN staged USING (kind, amount, currency)
 WHERE adds_up AND reference = provider_reference AND reference <> '';
