@@ -31,7 +31,7 @@ from django.core.management import call_command
 from benchmarks.measure import seconds_for
 from payments.reconciliation import matching
 book = matching.book_rows
-matching.book_rows = lambda provider: print(seconds_for(lambda: book(provider)))
+matching.book_rows = lambda *given: print(seconds_for(lambda: book(*given)))
 call_command("reconcile", sys.argv[1], "--json")
 print(open("/proc/self/status").read())
 """

@@ -300,7 +300,7 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="row",
-            index=models.Index(fields=["key"], name="row_key"),
+            index=django.contrib.postgres.indexes.HashIndex(fields=["key"], name="row_key"),
         ),
         migrations.AddIndex(
             model_name="row",
