@@ -36,7 +36,7 @@ def _tally(title: str, counts: Counter[str]) -> None:
 
 def simulate(arguments: list[str]) -> None:
     about = "Runs seeds of so many operations each under injected faults. It starts no seed after the minutes are up."
-    parser = _parser("simulate", about, seeds=10, first_seed=1, operations=1000, minutes=60)
+    parser = _parser("simulate", about, seeds=10, first_seed=1, operations=300, minutes=60)
     parser.add_argument("--cluster", metavar="URL", default="", help="a Citus cluster to make a throw-away database on")
     options = parser.parse_args(arguments)
     deadline = time.monotonic() + options.minutes * 60

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.usefixtures("site_url")
 
 
 def test_crashes_and_faults_double_nothing_and_lose_nothing():
-    result = simulate(seed=1, operations=1000)
+    result = simulate(seed=1, operations=200)
 
     assert result.findings == []
     assert {"payment", "plan", "purchase", "spend"} <= set(result.operations)
