@@ -1,4 +1,4 @@
-"""Spreads the database over a Citus cluster, by subledger. Nothing else in Quittance knows of Citus."""
+"""Spreads the database over a Citus cluster, by subledger."""
 
 from typing import Any
 
@@ -86,10 +86,12 @@ def distribute(shards: int = SHARDS) -> list[str]:
         raise CannotDistribute(" ".join(found))
     database = connection.ops.quote_name(connection.settings_dict["NAME"])
     for name, value in SETTINGS.items():
-        _column(f"SET {name} = '{value}'; ALTER DATABASE {database} SET {name} = '{value}'")
+        _column(f"SET LOCAL {name} = '{value}'; ALTER DATABASE {database} SET {name} = '{value}'")
     # Citus finds a statement's shards in its parameters, which a generic plan does not know.
     _column("ALTER FUNCTION ledger_post RESET ALL; ALTER FUNCTION wallet_spend RESET ALL")
     _column("SELECT create_distributed_function('_pgtrigger_should_ignore(name)')")  # Every trigger calls it.
+    [owner] = _column("SELECT relowner::regrole::text FROM pg_class WHERE relname = 'core_subledger'")
+    _column(f"GRANT MAINTAIN ON pg_dist_transaction TO {owner}")  # The audit locks it.
 
     spread = _spread_tables()
     new = [table for table in (*COPIED, *sharded()) if table not in spread]

@@ -3,7 +3,7 @@
 Merchants' subledgers sort last, so code that holds any other lock may still take one merchant's.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import partial
@@ -91,3 +91,9 @@ def one_snapshot() -> Iterator[None]:
             "SET LOCAL idle_in_transaction_session_timeout TO DEFAULT"
         )
         yield
+
+
+def streamed(rows: Iterable[T]) -> Iterator[T]:
+    """Reads rows as they are asked for, all from one snapshot. Give it a queryset's `iterator()`, or a generator."""
+    with one_snapshot():
+        yield from rows

@@ -13,6 +13,7 @@ from django.http import StreamingHttpResponse
 
 from core.exports import Amount, csv_download
 from core.fields import Body, check_currency
+from core.locks import one_snapshot, streamed
 from core.money import CREDITS
 from core.refusals import Invalid
 from ledger import calendar
@@ -144,11 +145,12 @@ class Report:
         if isinstance(rows, Seekable):
             return rows.page(position, limit)
         end = (position or 0) + limit
-        shown = list(islice(rows, position, end + 1))
+        with one_snapshot():
+            shown = list(islice(rows, position, end + 1))
         return shown[:limit], end if len(shown) > limit else None
 
     def download(self, query: Query) -> StreamingHttpResponse:
-        return csv_download(f"{self.name}.csv", list(self.columns), self.cells(self.run(query)))
+        return csv_download(f"{self.name}.csv", list(self.columns), self.cells(streamed(self.run(query))))
 
 
 REPORTS: dict[str, Report] = {}

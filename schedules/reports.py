@@ -45,8 +45,7 @@ PREPAID = """
 
 def _prepaid(query: AsOf, select: str, **more: str) -> Iterator[Any]:
     before = query.before or clock.now()
-    pooled = connection.settings_dict.get("DISABLE_SERVER_SIDE_CURSORS")
-    with connection.cursor() if pooled else connection.chunked_cursor() as cursor:
+    with connection.chunked_cursor() as cursor:
         arguments: dict[str, Any] = {"before": before, "day": calendar.day_of(before), "currency": query.currency}
         cursor.execute(f"{PREPAID} {select}", arguments | more)
         yield from cursor

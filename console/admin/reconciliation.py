@@ -18,6 +18,7 @@ from console.display import Badge, Button, Link, Story, Table, link, url_of, wor
 from console.pages import page, render
 from console.roles import BOOKKEEPERS, Role, has_role
 from core.exports import Amount, csv_download
+from core.locks import streamed
 from core.money import display, to_major
 from ledger.chart import Code
 from ledger.selectors import books_snapshot, totals
@@ -181,7 +182,7 @@ def clearing(request: HttpRequest) -> HttpResponseBase:
     """Amounts are shown as what the provider owes us."""
     if "export" in request.GET:
         actions.log(request.user, "Export", None, "Exports the open items in clearing.")
-        return csv_download("open-items.csv", EXPORTED, _exported_items())
+        return csv_download("open-items.csv", EXPORTED, streamed(_exported_items()))
     with books_snapshot():
         tables = [_balances(), *(_items(provider) for provider in ProviderName.values)]
     return render(request, "console/clearing.html", title="Clearing", tables=tables)

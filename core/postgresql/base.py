@@ -34,6 +34,10 @@ class DatabaseWrapper(base.DatabaseWrapper):
             return super().get_new_connection(conn_params)
         return connection
 
+    def chunked_cursor(self) -> Any:
+        """Rows are streamed inside a transaction only, since PgBouncer loses a cursor that outlasts one."""
+        return super().chunked_cursor() if self.in_atomic_block else self.cursor()
+
     def _set_autocommit(self, autocommit: bool) -> None:
         super()._set_autocommit(autocommit)  # type: ignore[misc]
         if not autocommit:

@@ -11,12 +11,12 @@ from tempfile import NamedTemporaryFile
 from uuid import UUID
 
 from celery import shared_task
-from django.db.models import Min, QuerySet
+from django.db.models import Min
 
 from core import clock
 from core.ids import derived_id
 from core.jobs import each, wake
-from core.locks import lock, locked, one_snapshot
+from core.locks import lock, locked, streamed
 from core.unit import unit_of_work
 from payments.models import Operation
 from payments.providers.reports.files import ReportFile
@@ -119,16 +119,11 @@ def import_uploads(report_ids: list[str]) -> None:
     each(report_ids, import_upload)
 
 
-def _content(parts: QuerySet[UploadPart]) -> Iterator[bytes]:
-    with one_snapshot():
-        yield from parts.order_by("id").values_list("content", flat=True).iterator(8)
-
-
 def import_upload(report_id: UUID | str) -> None:
     report = Report.load(report_id)
     waiting = Report.within(report.subledger).filter(pk=report.id, status=Report.Status.WAITING)
     parts = UploadPart.within(report.subledger).filter(report=report.id)
-    with _on_disk(_content(parts)) as path:
+    with _on_disk(streamed(bytes(part.content) for part in parts.order_by("id").iterator(8))) as path:
         if not waiting.exists():
             return
         try:

@@ -2,6 +2,9 @@
 
 import re
 from contextlib import contextmanager
+from itertools import pairwise
+from threading import Event
+from uuid import uuid4
 
 import pytest
 from django.core.management import CommandError, call_command
@@ -11,8 +14,13 @@ from django.db.migrations.loader import MigrationLoader
 from django.test.utils import isolate_apps
 
 from console import distribution
+from core.invariants import run_checks
 from core.jobs import JOBS
 from core.sql_files import install
+from core.unit import unit_of_work
+from ledger.chart import Account, Code
+from ledger.services import Move, post
+from tests.world import at_once
 from wallets import migrations as wallet_migrations
 
 
@@ -136,3 +144,21 @@ def test_later_migrations_apply_and_their_tables_are_distributed(on_citus, world
     monkeypatch.undo()
     world.grant(100)
     assert world.spend(30)["balance"] == 70
+
+
+def test_an_audit_sees_no_half_of_a_transaction_that_spans_nodes(on_citus, world):
+    audited = Event()
+
+    def move_money():
+        while not audited.is_set():
+            accounts = (Account(-number, Code.ADJUSTMENTS) for number in range(1, 9))
+            with unit_of_work():
+                post("adjustment", uuid4(), "EUR", *(Move(*pair, 1) for pair in pairwise(accounts)))
+
+    def audit():
+        try:
+            return [rows for _ in range(10) for rows in run_checks().values() if rows]
+        finally:
+            audited.set()
+
+    assert at_once(audit, move_money, move_money, move_money)[0] == []

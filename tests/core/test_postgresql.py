@@ -1,11 +1,14 @@
 """The backend's own behaviour, on connections apart from the test's."""
 
+from contextlib import closing
+
 import psycopg
 import pytest
+from django.contrib.auth.models import Permission
 from django.db import OperationalError, connection, transaction
 from django.db.backends.signals import connection_created
 
-from core.locks import one_snapshot
+from core.locks import one_snapshot, streamed
 from core.postgresql import base
 from sandbox.processes import free_port
 
@@ -60,6 +63,17 @@ def test_a_process_that_falls_silent_in_a_transaction_loses_its_locks(connect, m
     ask(connection, "SELECT pg_advisory_xact_lock(1)")
     with pytest.raises(psycopg.Error):
         frozen.connection.commit()
+
+
+def test_no_cursor_outlasts_its_transaction():
+    def open_cursors(rows):
+        next(rows)
+        return ask(connection, "SELECT count(*) FROM pg_cursors WHERE name <> ''")
+
+    assert open_cursors(Permission.objects.iterator(2)) == 0
+    with closing(streamed(Permission.objects.iterator(2))) as rows:
+        assert open_cursors(rows) == 1
+    assert not connection.in_atomic_block
 
 
 def test_the_limit_on_silence_ends_with_the_transaction_and_spares_a_report():
