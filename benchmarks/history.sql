@@ -3,12 +3,9 @@ WITH made AS MATERIALIZED (
     SELECT subledger, lot.id AS lot, remaining - 1 AS balance, nextval('ledger_posting_number') AS posting,
         encode(int8send(subledger) || substr(uuid_send(gen_random_uuid()), 9), 'hex')::uuid AS id
     FROM wallets_lot lot JOIN wallets_wallet USING (subledger) WHERE player LIKE 'player-%%' ORDER BY subledger
-), requests AS (
-    INSERT INTO core_request (id, subledger, client_id, key, fingerprint, created_at, refusal)
-    SELECT id, subledger, (SELECT min(id) FROM core_client), gen_random_uuid(), 0, %(at)s, '' FROM made
 ), spends AS (
-    INSERT INTO wallets_spend (id, subledger, created_at, item, price, balance, lots, status)
-    SELECT id, subledger, %(at)s, 'sword', 1, balance, ARRAY[[lot, 1]], 'delivered' FROM made
+    INSERT INTO wallets_spend (id, subledger, client_id, key, created_at, item, price, balance, lots, status)
+    SELECT id, subledger, (SELECT min(id) FROM core_client), gen_random_uuid(), %(at)s, 'sword', 1, balance, ARRAY[[lot, 1]], 'delivered' FROM made
 ), lots AS (
     UPDATE wallets_lot SET remaining = balance FROM made WHERE wallets_lot.id = lot
 )

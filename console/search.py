@@ -13,7 +13,7 @@ from core.models import Event, Request, Subledger
 from core.records import Record, folded
 from payments.models import Dispute, Merchant, Operation, Payment
 from schedules.models import Change, Charge, Plan
-from wallets.models import CardRefund, Lot, Pack, Purchase, Wallet
+from wallets.models import CardRefund, Lot, Pack, Purchase, Spend, Wallet
 
 OWNERS = ("booking", "player", "merchant", "payment")
 LONGEST = 1000
@@ -53,7 +53,7 @@ def _by_name(text: str) -> Iterator[Model]:
     if text.lower().startswith("evt_") and text[4:].isdecimal():
         named += Event.objects.filter(pk=text[4:])
     yield from named
-    requests = _matching(Request.objects.all(), "key", text)
+    requests = [*_matching(Request.objects.all(), "key", text), *_matching(Spend.objects.all(), "key", text)]
     # A client that uses a booking's or an order's name as its key means that booking or order.
     known = {getattr(hit, "subledger", None) for hit in named}
     requests = [request for request in requests if request.subledger not in known]

@@ -13,12 +13,13 @@ from core import clock
 from core.ids import derived_id, subledger_of
 from core.jobs import run_here
 from core.locks import commit
-from core.models import Request, Subledger
+from core.models import Keyed, Request, Subledger
 from core.refusals import Refusal, Refused
 
 # Longer than a provider call may take. It only runs out when the process that served the request died.
 RUNNING_LEASE = timedelta(seconds=30)
 REPLIES_KEPT = timedelta(days=90)
+KEY_HOLDERS: dict[str, type[Keyed]] = {}  # By kind of subledger: a record there that holds its own key.
 
 
 @dataclass
@@ -52,6 +53,8 @@ def once(
     request_id = key.request_id(subledger.id)
 
     def run(request: Request) -> None:
+        if (holder := KEY_HOLDERS.get(subledger.name.partition(":")[0])) and holder.find(request_id):
+            raise Refused(Refusal.IDEMPOTENCY_KEY_REUSED)
         act(request_id)
         if wait:
             request.running_until = clock.now() + RUNNING_LEASE
@@ -62,8 +65,8 @@ def once(
         try:
             request, is_repeat = commit(partial(_unless_known, key, request_id, run), subledger, *also_lock)
         except Refused as refused:  # All that it wrote is rolled back, so the refusal is stored on its own.
-            if refused.refusal.status in (400, 403):
-                raise  # The caller may mend the request and use the key again.
+            if refused.refusal.status in (400, 403) or refused.refusal is Refusal.IDEMPOTENCY_KEY_REUSED:
+                raise  # The caller may mend the request and send it again.
             request, is_repeat = commit(partial(_unless_known, key, request_id, partial(_refuse, refused)), subledger)
     if is_repeat:
         _check_repeat(key, request)

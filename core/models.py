@@ -59,13 +59,21 @@ class ApiKey(models.Model):
         return f"…{self.hint}"
 
 
-class Request(Record):
-    """An idempotency key and its first outcome. The record that the request made has the same ID."""
+class Keyed(Record):
+    """A row that holds an idempotency key. Its ID is derived from the key."""
 
-    client = models.ForeignKey(Client, models.PROTECT, null=True, db_index=False, db_constraint=False)
+    client = models.ForeignKey(Client, models.PROTECT, db_index=False, db_constraint=False)
+    key = models.TextField()
+
+    class Meta:
+        abstract = True
+
+
+class Request(Keyed):
+    """A key's first outcome. The record that the request made has the same ID."""
+
     fingerprint = models.BigIntegerField()
     running_until = models.DateTimeField(null=True)
-    key = models.TextField()
     refusal = models.TextField(default="")
     reply = models.TextField(null=True, help_text="The reply's body, or the refusal's detail, until pruned.")
 

@@ -26,7 +26,10 @@ def transit_is_empty() -> list[str]:
 
 @invariant("The database refuses unbalanced postings, and any change to entries and histories")
 def triggers_are_enabled() -> list[str]:
-    return [
+    return offenders(
+        """SELECT 'zero_sum on ledger_entry' AS missing_or_switched_off
+           WHERE NOT EXISTS (SELECT FROM pg_trigger WHERE tgname = 'zero_sum' AND tgenabled = 'O')"""
+    ) + [
         f"{trigger.name} on {model._meta.db_table} is missing, altered or switched off"
         for model, trigger in pgtrigger.registered()
         if trigger.get_installation_status(model) != (pgtrigger.core.INSTALLED, True)

@@ -1,4 +1,5 @@
 import pgtrigger
+from django.contrib.postgres.indexes import BrinIndex
 from django.db import models
 from django.db.models import F, Q
 
@@ -22,7 +23,8 @@ class Entry(InSubledger):
     class Meta:
         verbose_name_plural = "entries"
         indexes = [
-            models.Index(name="entry_history", fields=["subledger", "id"]),
+            # A migration drops the primary key for this, a thousandth of its size. Only a staff page asks by ID alone.
+            BrinIndex(name="entry_id", fields=["id"], pages_per_range=32, autosummarize=True),
             models.Index(name="entry_time", fields=["posted_at"]),
             # For statements. Both leave out a spend's entries, which so pay for neither.
             models.Index(name="entry_party", fields=["party", "posted_at"], condition=~Q(party="")),
@@ -32,25 +34,11 @@ class Entry(InSubledger):
                 condition=~Q(account__in=[Code.SPENT, Code.PAID, Code.FREE]),
             ),
         ]
-        constraints = [models.CheckConstraint(name="entry_moves_something", condition=~Q(amount=0))]
-        triggers = [
-            append_only(),
-            # Each statement must balance, so no posting can be written in halves or added to unevenly.
-            pgtrigger.Trigger(
-                name="zero_sum",
-                level=pgtrigger.Statement,
-                when=pgtrigger.After,
-                operation=pgtrigger.Insert,
-                referencing=pgtrigger.Referencing(new="added"),
-                func="""
-                    IF EXISTS (SELECT FROM added GROUP BY subledger, posting, currency HAVING sum(amount) <> 0)
-                    THEN
-                        RAISE check_violation USING MESSAGE = 'A posting must sum to zero in each currency';
-                    END IF;
-                    RETURN NULL;
-                """,
-            ),
+        constraints = [
+            models.UniqueConstraint(name="entry_history", fields=["subledger", "id"]),
+            models.CheckConstraint(name="entry_moves_something", condition=~Q(amount=0)),
         ]
+        triggers = [append_only()]  # `sql/post.sql` adds the one that makes postings sum to zero.
 
     def __str__(self) -> str:
         return f"Entry {self.pk}"

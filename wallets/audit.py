@@ -47,11 +47,11 @@ def spends_are_accounted_for() -> list[str]:
     )
 
 
-@invariant("Every spend, purchase and lone payment has the idempotency key that made it")
+@invariant("Every purchase and lone payment has the idempotency key that made it")
 def records_have_keys() -> list[str]:
     return offenders(
         """SELECT id AS record FROM (
-               SELECT subledger, id FROM wallets_spend UNION ALL SELECT subledger, id FROM wallets_purchase
+               SELECT subledger, id FROM wallets_purchase
                UNION ALL SELECT subledger, id FROM payments_payment WHERE product = 'card'
            ) AS made WHERE NOT EXISTS (
                SELECT FROM core_request r WHERE (r.subledger, r.id) = (made.subledger, made.id) AND refusal = ''

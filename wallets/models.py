@@ -10,7 +10,7 @@ from django_fsm import GET_STATE, FSMField, transition
 
 from core import clock, fields
 from core.ids import derived_id
-from core.models import Subledger
+from core.models import Keyed, Subledger
 from core.money import MAX_AMOUNT
 from core.records import InSubledger, Record, Sibling, due_index, folded
 from core.refusals import Invalid
@@ -236,8 +236,8 @@ class SpendStatus(models.TextChoices):
     REFUNDED = "refunded"
 
 
-class Spend(Record):
-    """Written by `wallet_spend`, in SQL."""
+class Spend(Keyed):
+    """Written by `wallet_spend`, in SQL. There are so many that each holds its own key, and has no `Request`."""
 
     Status = SpendStatus
 
@@ -249,7 +249,7 @@ class Spend(Record):
     lots = lot_amounts()
 
     class Meta:
-        indexes = [due_index("spend_undelivered", "remind_at")]
+        indexes = [due_index("spend_undelivered", "remind_at"), models.Index(folded("key"), name="spend_search")]
 
     @transition(status, SpendStatus.PENDING, SpendStatus.DELIVERED)
     def deliver(self) -> None:

@@ -11,8 +11,9 @@ from django.db.models import OuterRef, QuerySet, Subquery
 
 from core import clock
 from core.fields import Amount, Body, KeyText, Name
-from core.idempotency import Key
+from core.idempotency import KEY_HOLDERS, Key
 from core.ids import digest, subledger_number
+from core.models import Request
 from core.outbox import emit
 from core.refusals import Refusal, Refused
 from ledger.chart import Code
@@ -64,13 +65,21 @@ class Prepared(msgspec.Struct):
             key.request_id(subledger), subledger, order.player, client_id, key.text, key.fingerprint, item, price
         )
 
-    def answer(self, replayed: bool, refused: str, balance: int, spent_at: datetime) -> Answer:
-        if refused:
-            return Answer(Refused(Refusal[refused.upper()]), replayed)
-        return Answer(SpendView(self.id, self.player, self.item, self.price, "pending", balance, spent_at), replayed)
+    def outcome(self, refusal: str | None, balance: int, at: datetime) -> SpendView | Refused:
+        if refusal:
+            return Refused(Refusal[refusal.upper()])
+        return SpendView(self.id, self.player, self.item, self.price, "pending", balance, at)
+
+    def replay(self, first: Spend | Request) -> Answer:
+        if isinstance(first, Spend) and (first.key, first.item, first.price) == (self.key, self.item, self.price):
+            return Answer(self.outcome(None, first.balance, first.created_at), replayed=True)
+        if isinstance(first, Request) and (first.key, first.fingerprint) == (self.key, self.fingerprint):
+            return Answer(self.outcome(first.refusal, 0, first.created_at), replayed=True)
+        return Answer(Refused(Refusal.IDEMPOTENCY_KEY_REUSED))
 
 
-SPEND = "SELECT replayed, refused, balance_after, spent_at FROM wallet_spend(%s, %s, %s) ORDER BY place"
+SPEND = "SELECT * FROM wallet_spend(%s, %s, %s)"
+KEY_HOLDERS["player"] = Spend
 
 
 def spend(orders: Sequence[tuple[int, Order]]) -> list[Answer]:
@@ -81,7 +90,13 @@ def spend(orders: Sequence[tuple[int, Order]]) -> list[Answer]:
     now = clock.now()
     with connection.cursor() as cursor:
         cursor.execute(SPEND, [msgspec.json.encode(prepared).decode(), now, now + DELIVERY_TIME])
-        return [asked.answer(*row) for asked, row in zip(prepared, cursor.fetchall(), strict=True)]
+        judged = {place: (refusal, balance) for place, refusal, balance in cursor.fetchall()}
+    repeats = [asked.id for place, asked in enumerate(prepared, 1) if place not in judged]
+    firsts = {row.id: row for row in (*Request.find_all(repeats), *Spend.find_all(repeats))} if repeats else {}
+    return [
+        Answer(asked.outcome(*judged[place], now)) if place in judged else asked.replay(firsts[asked.id])
+        for place, asked in enumerate(prepared, 1)
+    ]
 
 
 def undelivered() -> QuerySet[Spend]:

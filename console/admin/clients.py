@@ -86,7 +86,7 @@ class RequestAdmin(RecordAdmin):
     facts = ["refusal", "record", "id"]
     headings = {"key": "Idempotency key"}
     related = ["client"]
-    order = "id"  # An index by time would slow every spend down. Search finds a request by its key.
+    order = "id"  # Requests have no index by time. Search finds a request by its key.
 
     def show_status(self, row: Request) -> Badge:
         return Badge("declined" if row.refusal else "done")

@@ -160,7 +160,7 @@ class PurchaseAdmin(RecordAdmin):
 def _recent_spends() -> QuerySet[Spend]:
     """Spends have no index by time, which would slow each one down. The ledger's latest entries stand in for it."""
     return Spend.objects.filter(
-        pk__in=list(Entry.objects.order_by("-id").values_list("cause", flat=True)[:RECENT_ENTRIES])
+        pk__in=list(Entry.objects.order_by("-posted_at").values_list("cause", flat=True)[:RECENT_ENTRIES])
     )
 
 
@@ -168,8 +168,8 @@ def _recent_spends() -> QuerySet[Spend]:
 class SpendAdmin(CreditsAdmin):
     title, section, icon = "Spends", "", "swords"
     columns = ["item", "price", "status", "belongs_to", "created_at"]
-    facts = ["balance", "id"]
-    headings = CreditsAdmin.headings | {"balance": "Balance afterwards"}
+    facts = ["balance", "client", "key", "id"]
+    headings = CreditsAdmin.headings | {"balance": "Balance afterwards", "key": "Idempotency key"}
     money_fields = ["price", "balance"]
     tabs = [Tab("Recent", _recent_spends), Tab("All, by wallet", order="id")]
     record_actions = [do.ResendDelivery, do.RefundSpend, AddNote]

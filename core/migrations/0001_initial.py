@@ -173,9 +173,9 @@ class Migration(migrations.Migration):
                 ("subledger", models.BigIntegerField()),
                 ("id", models.UUIDField(primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(default=core.clock.now)),
+                ("key", models.TextField()),
                 ("fingerprint", models.BigIntegerField()),
                 ("running_until", models.DateTimeField(null=True)),
-                ("key", models.TextField()),
                 ("refusal", models.TextField(default="")),
                 (
                     "reply",
@@ -186,7 +186,6 @@ class Migration(migrations.Migration):
                     models.ForeignKey(
                         db_constraint=False,
                         db_index=False,
-                        null=True,
                         on_delete=django.db.models.deletion.PROTECT,
                         to="core.client",
                     ),

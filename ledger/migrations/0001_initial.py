@@ -1,3 +1,4 @@
+import django.contrib.postgres.indexes
 import django.db.models.deletion
 import pgtrigger.compiler
 import pgtrigger.migrations
@@ -382,7 +383,9 @@ class Migration(migrations.Migration):
             options={
                 "verbose_name_plural": "entries",
                 "indexes": [
-                    models.Index(fields=["subledger", "id"], name="entry_history"),
+                    django.contrib.postgres.indexes.BrinIndex(
+                        autosummarize=True, fields=["id"], name="entry_id", pages_per_range=32
+                    ),
                     models.Index(fields=["posted_at"], name="entry_time"),
                     models.Index(
                         condition=models.Q(("party", ""), _negated=True),
@@ -396,9 +399,10 @@ class Migration(migrations.Migration):
                     ),
                 ],
                 "constraints": [
+                    models.UniqueConstraint(fields=("subledger", "id"), name="entry_history"),
                     models.CheckConstraint(
                         condition=models.Q(("amount", 0), _negated=True), name="entry_moves_something"
-                    )
+                    ),
                 ],
             },
         ),
@@ -414,22 +418,6 @@ class Migration(migrations.Migration):
                     pgid="pgtrigger_append_only_af900",
                     table="ledger_entry",
                     when="BEFORE",
-                ),
-            ),
-        ),
-        pgtrigger.migrations.AddTrigger(
-            model_name="entry",
-            trigger=pgtrigger.compiler.Trigger(
-                name="zero_sum",
-                sql=pgtrigger.compiler.UpsertTriggerSql(
-                    func="\n                    IF EXISTS (SELECT FROM added GROUP BY subledger, posting, currency HAVING sum(amount) <> 0)\n                    THEN\n                        RAISE check_violation USING MESSAGE = 'A posting must sum to zero in each currency';\n                    END IF;\n                    RETURN NULL;\n                ",
-                    hash="59c0066efe1fae8dd8bb4b7a0f97ea30cb2d7720",
-                    level="STATEMENT",
-                    operation="INSERT",
-                    pgid="pgtrigger_zero_sum_d5e22",
-                    referencing="REFERENCING NEW TABLE AS added ",
-                    table="ledger_entry",
-                    when="AFTER",
                 ),
             ),
         ),

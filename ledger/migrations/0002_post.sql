@@ -45,3 +45,18 @@ BEGIN
     FROM unnest(legs) GROUP BY kind, account, party, currency;
 END
 $$;
+
+-- Each statement must balance, so no posting can be written in halves or added to unevenly.
+-- It is not one of pgtrigger's, whose test of whether to skip costs more than the check itself.
+CREATE OR REPLACE FUNCTION ledger_zero_sum() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM added GROUP BY subledger, posting, currency HAVING sum(amount) <> 0;
+    IF FOUND THEN
+        RAISE check_violation USING MESSAGE = 'A posting must sum to zero in each currency';
+    END IF;
+    RETURN NULL;
+END
+$$;
+
+CREATE OR REPLACE TRIGGER zero_sum AFTER INSERT ON ledger_entry REFERENCING NEW TABLE AS added
+FOR EACH STATEMENT EXECUTE FUNCTION ledger_zero_sum();

@@ -1,5 +1,6 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from threading import Event
 
 import pytest
@@ -69,7 +70,8 @@ def test_a_deadlock_is_tried_again_and_an_outage_is_not(merge, error, tried_alon
 def test_a_failing_row_in_a_batch_is_set_aside_and_the_rest_finish_once(quiet_world, caplog):
     homes = [Subledger.named("booking", str(number)) for number in range(5)]
     lock(*homes)
-    ids = [Request.objects.create(id=derived_id(home.id), subledger=home.id, fingerprint=0).id for home in homes]
+    create = partial(Request.objects.create, client_id=1, fingerprint=0)
+    ids = [create(id=derived_id(home.id), subledger=home.id).id for home in homes]
 
     def count(row_id):
         with locked(Request, row_id) as row:

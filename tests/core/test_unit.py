@@ -22,7 +22,7 @@ def home(request, quiet_world):
 
 
 def row(home, key):
-    return Request(id=derived_id(home.id, key), subledger=home.id, key=key, fingerprint=0)
+    return Request(id=derived_id(home.id, key), subledger=home.id, client_id=1, key=key, fingerprint=0)
 
 
 def seen(home):

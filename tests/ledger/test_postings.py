@@ -85,7 +85,7 @@ def test_totals_as_of_any_time_are_the_same_before_and_after_a_roll_up(world):
         ("UPDATE ledger_rollup SET amount = amount + 1 WHERE span = 'day'", "FAIL The roll-ups"),
         ("UPDATE wallets_lot SET remaining = remaining - 1", "FAIL A wallet's accounts"),
         ("DELETE FROM core_event", "FAIL Every spend is debited once"),
-        ("DELETE FROM core_request", "FAIL Every spend, purchase"),
+        ("DELETE FROM core_request", "FAIL Every purchase and lone payment"),
         ("UPDATE wallets_purchase SET credits = 7", "FAIL A purchase is credited"),
         ("UPDATE payments_payment SET refunded = 1 WHERE captured > 0", "FAIL A payment's hold adds up"),
         ("UPDATE payments_payment SET unsettled = 1", "FAIL The ledger holds"),

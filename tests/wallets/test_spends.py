@@ -6,6 +6,7 @@ from core.clients import issue_key
 from core.models import Request
 from tests.factories import ClientFactory
 from tests.world import at_once
+from wallets.models import Lot, Spend
 
 
 def batch(world, *spends):
@@ -57,6 +58,16 @@ def test_a_key_keeps_its_first_answer_and_belongs_to_its_client_and_player(world
     assert world.spend(50, "p2", key="k")["balance"] == 50
 
 
+def test_a_spend_and_any_other_request_to_its_wallet_cannot_share_a_key(world, player):
+    def grant(key):
+        return world.request("POST", "wallets/p1/grants", {"credits": 100}, key=key)
+
+    assert grant("granted").http == 201
+    spent = player.spend(30, key="spent")
+    assert player.spend(30, key="granted")["code"] == grant("spent")["code"] == "idempotency_key_reused"
+    assert (player.spend(30, key="spent"), player.holds) == (spent, {"free": 70})
+
+
 def test_a_refusal_is_still_replayed_after_pruning(world, player):
     player.spend(30, key="k")
     player.grant(100)
@@ -89,7 +100,7 @@ def test_a_flood_is_stopped_before_the_database_and_only_for_its_player(world, p
     assert [reply.http for reply in replies] == [201, 201, 429]
     assert 1 <= int(replies[2].headers["Retry-After"]) <= 100
     assert outcomes(batch(world, ("p1", 1, "d"), ("p2", 1, "d"), ("p2", 1, "e"))) == ["rate_limited", 99, 98]
-    assert Request.objects.filter(key__in="cd").count() == 1
+    assert (Spend.objects.count(), Request.objects.filter(key__in="cd").count()) == (4, 0)
 
     world.lose_messages()
     assert player.spend(1, key="c")["balance"] == 97
@@ -129,6 +140,15 @@ def test_a_batch_judges_each_spend_in_order(world, player):
         60,
         30,
     ]
+
+
+def test_the_spends_of_a_batch_go_on_through_the_lots_where_the_last_one_stopped(world, player):
+    for credits in (10, 5, 20):
+        player.grant(credits)
+    world.grant(8, "p2")
+    spends = [("p1", 4, "a"), ("p2", 3, "a"), ("p1", 6, "b"), ("p1", 7, "c"), ("p2", 2, "b"), ("p1", 1, "d")]
+    assert outcomes(batch(world, *spends)) == [31, 5, 25, 18, 3, 17]
+    assert list(Lot.objects.order_by("created_at").values_list("remaining", flat=True)) == [0, 0, 17, 3]
 
 
 def test_a_batch_holds_up_to_a_thousand_spends_and_is_refused_whole_for_bad_input(world, player):

@@ -14,6 +14,7 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
+        ("core", "0001_initial"),
         ("payments", "0001_initial"),
     ]
 
@@ -188,51 +189,6 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
-            name="Spend",
-            fields=[
-                ("subledger", models.BigIntegerField()),
-                ("id", models.UUIDField(primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(default=core.clock.now)),
-                ("price", models.BigIntegerField()),
-                ("balance", models.BigIntegerField(help_text="The wallet's, just after.")),
-                (
-                    "remind_at",
-                    models.DateTimeField(help_text="When its event goes out again for want of a delivery.", null=True),
-                ),
-                (
-                    "status",
-                    django_fsm.FSMField(
-                        choices=[
-                            ("pending", "Pending"),
-                            ("delivered", "Delivered"),
-                            ("consumed", "Consumed"),
-                            ("refunded", "Refunded"),
-                        ],
-                        default="pending",
-                        max_length=50,
-                    ),
-                ),
-                ("item", models.TextField()),
-                (
-                    "lots",
-                    django.contrib.postgres.fields.ArrayField(
-                        base_field=django.contrib.postgres.fields.ArrayField(
-                            base_field=models.BigIntegerField(), size=2
-                        ),
-                        default=list,
-                        size=None,
-                    ),
-                ),
-            ],
-            options={
-                "indexes": [
-                    models.Index(
-                        condition=models.Q(("remind_at__isnull", False)), fields=["remind_at"], name="spend_undelivered"
-                    )
-                ],
-            },
-        ),
-        migrations.CreateModel(
             name="Valuation",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -302,6 +258,69 @@ class Migration(migrations.Migration):
             ],
             options={
                 "indexes": [models.Index(fields=["created_at"], name="card_refund_time")],
+            },
+        ),
+        migrations.CreateModel(
+            name="Spend",
+            fields=[
+                ("subledger", models.BigIntegerField()),
+                ("id", models.UUIDField(primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=core.clock.now)),
+                ("key", models.TextField()),
+                ("price", models.BigIntegerField()),
+                ("balance", models.BigIntegerField(help_text="The wallet's, just after.")),
+                (
+                    "remind_at",
+                    models.DateTimeField(help_text="When its event goes out again for want of a delivery.", null=True),
+                ),
+                (
+                    "status",
+                    django_fsm.FSMField(
+                        choices=[
+                            ("pending", "Pending"),
+                            ("delivered", "Delivered"),
+                            ("consumed", "Consumed"),
+                            ("refunded", "Refunded"),
+                        ],
+                        default="pending",
+                        max_length=50,
+                    ),
+                ),
+                ("item", models.TextField()),
+                (
+                    "lots",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=django.contrib.postgres.fields.ArrayField(
+                            base_field=models.BigIntegerField(), size=2
+                        ),
+                        default=list,
+                        size=None,
+                    ),
+                ),
+                (
+                    "client",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="core.client",
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("remind_at__isnull", False)), fields=["remind_at"], name="spend_undelivered"
+                    ),
+                    models.Index(
+                        models.Func(
+                            django.db.models.functions.text.Lower("key"),
+                            function="hashtext",
+                            output_field=models.IntegerField(),
+                        ),
+                        name="spend_search",
+                    ),
+                ],
             },
         ),
     ]

@@ -1,57 +1,66 @@
 -- A spend, whole: its key, the debit, the lots, the entries and the event, for any number of spends at once.
--- Each is judged on its own. One player's spends apply in the order given, and a repeated key replays.
+-- Each is judged on its own, and one player's apply in the order given. A key that is known already gets no row back.
 DROP TYPE IF EXISTS wallet_made CASCADE;
 CREATE TYPE wallet_made AS (
-    id uuid, subledger bigint, player text, item text, price bigint, balance bigint, lots bigint[]
+    id uuid, subledger bigint, player text, client bigint, key text, item text, price bigint, balance bigint, lots bigint[]
 );
 
-CREATE OR REPLACE FUNCTION wallet_spend(spends jsonb, now timestamptz, remind timestamptz)
-RETURNS TABLE (place bigint, replayed boolean, refused text, balance_after bigint, spent_at timestamptz)
+CREATE OR REPLACE FUNCTION wallet_spend(orders jsonb, now timestamptz, remind timestamptz)
+RETURNS TABLE (place bigint, refused text, in_wallet bigint)
 LANGUAGE plpgsql
 -- A plan is made once, perhaps while the tables are empty, and must still suit them when they are huge.
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
 SET enable_hashjoin = off SET enable_mergejoin = off AS $$
 DECLARE
+    wallet bigint;
     -- Free credits first, soonest expiry first; then paid ones, oldest first.
-    lots_of CURSOR (owner bigint) FOR
+    lots_of CURSOR FOR
         SELECT id, paid, remaining, expires_at FROM wallets_lot
-        WHERE subledger = owner AND has_credits ORDER BY paid, expires_at, id;
+        WHERE subledger = wallet AND has_credits ORDER BY paid, expires_at, id;
+    owners bigint[];
+    ids uuid[];
+    seen uuid[];
     asked record;
-    lot record;  -- The player's next lot, less what this call has taken from it.
-    in_wallet bigint;  -- Likewise, what the player can spend.
-    blocked boolean;
-    locked bigint;
-    owner_name text;
+    lot record;  -- The wallet's next lot, less what this call has taken from it.
     missing bigint;
     taken bigint;
     from_lots bigint[];
     free_credits bigint;
     posting bigint;
     -- Gathered in the loop, and written after it.
-    owners bigint[] := '{}';
-    taken_lots bigint[] := '{}';
-    taken_credits bigint[] := '{}';
-    made wallet_made[] := '{}';
-    legs ledger_leg[] := '{}';
+    used_lots bigint[];
+    left_in_lots bigint[];
+    made wallet_made[];
+    legs ledger_leg[];
 BEGIN
+    SELECT array_agg(subledger), array_agg(id), count(core_lock(subledger, 'player:' || player)) INTO owners, ids FROM (
+        SELECT * FROM jsonb_to_recordset(orders) AS (id uuid, subledger bigint, player text) ORDER BY subledger
+    ) AS in_lock_order;
+
+    -- Each test of `owners` names the shards for Citus, as in ledger_post.
     FOR asked IN
-        SELECT *, (SELECT price FROM wallets_itemprice WHERE item = given.item) AS listed_price
-        FROM ROWS FROM (jsonb_to_recordset(spends) AS (
+        SELECT given.*, frozen, credits, (SELECT price FROM wallets_itemprice WHERE item = given.item) AS listed_price
+        FROM ROWS FROM (jsonb_to_recordset(orders) AS (
             id uuid, subledger bigint, player text, client bigint, key text, fingerprint bigint, item text, price bigint
-        )) WITH ORDINALITY AS given ORDER BY subledger, ordinality  -- Ascending subledgers are the lock order.
+        )) WITH ORDINALITY AS given LEFT JOIN (
+            SELECT subledger, frozen, (
+                SELECT sum(balance)::bigint FROM ledger_balance WHERE subledger = w.subledger AND account <> 'parked'
+            ) AS credits FROM wallets_wallet AS w WHERE subledger = ANY (owners) OR owners IS NULL
+        ) AS wallets USING (subledger)
+        WHERE id <> ALL (ARRAY(
+            SELECT id FROM wallets_spend WHERE id = ANY (ids) AND (subledger = ANY (owners) OR owners IS NULL) UNION ALL
+            SELECT id FROM core_request WHERE id = ANY (ids) AND (subledger = ANY (owners) OR owners IS NULL)
+        )) ORDER BY subledger, ordinality
     LOOP
-        IF asked.subledger IS DISTINCT FROM locked THEN
-            IF locked IS NOT NULL THEN
+        CONTINUE WHEN asked.id = ANY (seen);
+        seen := seen || asked.id;
+        IF asked.subledger IS DISTINCT FROM wallet THEN
+            IF wallet IS NOT NULL THEN
                 CLOSE lots_of;
             END IF;
-            locked := asked.subledger;
-            owners := owners || locked;
-            owner_name := core_lock(asked.subledger, 'player:' || asked.player);
-            SELECT coalesce(sum(balance), 0), EXISTS (
-                SELECT FROM wallets_wallet WHERE subledger = asked.subledger AND frozen
-            ) INTO in_wallet, blocked FROM ledger_balance WHERE subledger = asked.subledger AND account <> 'parked';
-            blocked := blocked OR in_wallet < 0;
-            OPEN lots_of (asked.subledger);
+            wallet := asked.subledger;
+            in_wallet := coalesce(asked.credits, 0);
+            OPEN lots_of;
             LOOP  -- Credits lapse on time, whether or not the expiry job has booked them yet.
                 FETCH lots_of INTO lot;
                 EXIT WHEN lot.expires_at IS NULL OR lot.expires_at > now;
@@ -60,69 +69,63 @@ BEGIN
         END IF;
 
         place := asked.ordinality;
-        replayed := false;
-        INSERT INTO core_request (id, subledger, client_id, key, fingerprint, created_at, refusal)
-        VALUES (asked.id, asked.subledger, asked.client, asked.key, asked.fingerprint, now, CASE
-            WHEN blocked THEN 'wallet_blocked'
+        refused := CASE
+            WHEN asked.frozen OR asked.credits < 0 THEN 'wallet_blocked'
             WHEN asked.listed_price <> asked.price THEN 'price_changed'
             WHEN in_wallet < asked.price THEN 'insufficient_credits'
-            ELSE ''
-        END) ON CONFLICT DO NOTHING RETURNING refusal INTO refused;
+        END;
+        IF refused IS NOT NULL THEN
+            INSERT INTO core_request (id, subledger, client_id, key, fingerprint, created_at, refusal)
+            VALUES (asked.id, wallet, asked.client, asked.key, asked.fingerprint, now, refused);
+            RETURN NEXT;
+            CONTINUE;
+        END IF;
 
-        IF NOT FOUND THEN
-            SELECT (key, fingerprint) = (asked.key, asked.fingerprint), refusal INTO STRICT replayed, refused
-            FROM core_request WHERE subledger = asked.subledger AND id = asked.id;
-            refused := CASE WHEN replayed THEN refused ELSE 'idempotency_key_reused' END;
-            SELECT balance, created_at INTO balance_after, spent_at
-            FROM wallets_spend WHERE subledger = asked.subledger AND id = asked.id;
-            IF NOT FOUND THEN
-                SELECT balance, now INTO balance_after, spent_at FROM unnest(made) WHERE id = asked.id;
+        missing := asked.price;
+        free_credits := 0;
+        from_lots := NULL;
+        WHILE missing > 0 LOOP
+            IF lot.remaining = 0 THEN
+                FETCH lots_of INTO lot;
             END IF;
-        ELSIF refused = '' THEN
-            missing := asked.price;
-            free_credits := 0;
-            from_lots := '{}';
-            WHILE missing > 0 LOOP
-                IF lot.remaining = 0 THEN
-                    FETCH lots_of INTO lot;
-                END IF;
-                IF lot.id IS NULL THEN
-                    RAISE EXCEPTION 'A wallet''s lots hold less than its balance';
-                END IF;
-                taken := least(lot.remaining, missing);
-                lot.remaining := lot.remaining - taken;
-                missing := missing - taken;
-                free_credits := free_credits + CASE WHEN lot.paid THEN 0 ELSE taken END;
-                from_lots := from_lots || ARRAY[[lot.id, taken]];
-                taken_lots := taken_lots || lot.id;
-                taken_credits := taken_credits || taken;
-            END LOOP;
+            IF lot.id IS NULL THEN
+                RAISE EXCEPTION 'A wallet''s lots hold less than its balance';
+            END IF;
+            taken := least(lot.remaining, missing);
+            lot.remaining := lot.remaining - taken;
+            missing := missing - taken;
+            free_credits := free_credits + CASE WHEN lot.paid THEN 0 ELSE taken END;
+            from_lots := from_lots || ARRAY[[lot.id, taken]];
+            IF lot.id IS DISTINCT FROM used_lots[cardinality(used_lots)] THEN
+                used_lots := used_lots || lot.id;
+            END IF;
+            left_in_lots[cardinality(used_lots)] := lot.remaining;
+        END LOOP;
 
-            in_wallet := in_wallet - asked.price;
-            balance_after := in_wallet;
-            spent_at := now;
-            made := made || (asked.id, asked.subledger, asked.player, asked.item, asked.price, in_wallet, from_lots)::wallet_made;
-            posting := nextval('ledger_posting_number');
-            legs := legs || (posting, asked.subledger, asked.id, 'spend', 'spent', '', 'credits', asked.price, false)::ledger_leg;
-            IF free_credits > 0 THEN
-                legs := legs || (posting, asked.subledger, asked.id, 'spend', 'free', '', 'credits', -free_credits, true)::ledger_leg;
-            END IF;
-            IF free_credits < asked.price THEN
-                legs := legs || (posting, asked.subledger, asked.id, 'spend', 'paid', '', 'credits', free_credits - asked.price, true)::ledger_leg;
-            END IF;
+        in_wallet := in_wallet - asked.price;
+        made := made || (
+            asked.id, wallet, asked.player, asked.client, asked.key, asked.item, asked.price, in_wallet, from_lots
+        )::wallet_made;
+        posting := nextval('ledger_posting_number');
+        legs := legs || (posting, wallet, asked.id, 'spend', 'spent', '', 'credits', asked.price, false)::ledger_leg;
+        IF free_credits > 0 THEN
+            legs := legs || (posting, wallet, asked.id, 'spend', 'free', '', 'credits', -free_credits, true)::ledger_leg;
+        END IF;
+        IF free_credits < asked.price THEN
+            legs := legs || (posting, wallet, asked.id, 'spend', 'paid', '', 'credits', free_credits - asked.price, true)::ledger_leg;
         END IF;
         RETURN NEXT;
     END LOOP;
-    CLOSE lots_of;
+    IF wallet IS NOT NULL THEN
+        CLOSE lots_of;
+    END IF;
 
-    IF cardinality(made) > 0 THEN
-        UPDATE wallets_lot SET remaining = remaining - taking.credits
-        FROM (
-            SELECT t.lot, sum(t.credits) AS credits FROM unnest(taken_lots, taken_credits) AS t (lot, credits) GROUP BY 1
-        ) AS taking WHERE id = taking.lot AND (subledger = ANY (owners) OR owners IS NULL);  -- As in ledger_post.
+    IF made IS NOT NULL THEN
+        UPDATE wallets_lot SET remaining = used.credits FROM unnest(used_lots, left_in_lots) AS used (lot_id, credits)
+        WHERE id = lot_id AND (subledger = ANY (owners) OR owners IS NULL);
 
-        INSERT INTO wallets_spend (id, subledger, created_at, item, price, balance, lots, status, remind_at)
-        SELECT id, subledger, now, item, price, balance, lots, 'pending', remind FROM unnest(made);
+        INSERT INTO wallets_spend (id, subledger, client_id, key, created_at, item, price, balance, lots, status, remind_at)
+        SELECT id, subledger, client, key, now, item, price, balance, lots, 'pending', remind FROM unnest(made);
 
         INSERT INTO core_event (subledger, type, merchant, created_at, data)
         SELECT subledger, 'spend.created', '', now,
