@@ -1,13 +1,19 @@
--- One delivered spend for each seeded wallet, as it stands once its event is pruned.
-WITH made AS MATERIALIZED (
-    SELECT subledger, lot.id AS lot, remaining - 1 AS balance, nextval('ledger_posting_number') AS posting,
-        encode(int8send(subledger) || substr(uuid_send(gen_random_uuid()), 9), 'hex')::uuid AS id
-    FROM wallets_lot lot JOIN wallets_wallet USING (subledger) WHERE player LIKE 'player-%%' ORDER BY subledger
+-- Some delivered spends for each of these wallets, as they stand once their events are pruned.
+-- Each turn has one spend of every wallet, so a wallet's rows lie as far apart as they do in use.
+WITH lots AS (
+    UPDATE wallets_lot SET remaining = remaining - %(turns)s WHERE subledger = ANY (%(wallets)s) RETURNING *
+), balances AS (
+    UPDATE ledger_balance SET balance = balance - %(turns)s WHERE subledger = ANY (%(wallets)s)
+), made AS MATERIALIZED (
+    SELECT subledger, id AS lot, remaining + %(turns)s - turn AS balance, %(since)s + turn * %(turn_takes)s AS at,
+        nextval('ledger_posting_number') AS posting,
+        encode(int8send(subledger) || int8send(hashtextextended(random()::text, 0)), 'hex')::uuid AS id
+    FROM generate_series(1, %(turns)s) AS turn, lots ORDER BY turn
 ), spends AS (
     INSERT INTO wallets_spend (id, subledger, client_id, key, created_at, item, price, balance, lots, status)
-    SELECT id, subledger, (SELECT min(id) FROM core_client), gen_random_uuid(), %(at)s, 'sword', 1, balance, ARRAY[[lot, 1]], 'delivered' FROM made
-), lots AS (
-    UPDATE wallets_lot SET remaining = balance FROM made WHERE wallets_lot.id = lot
+    SELECT id, subledger, (SELECT min(id) FROM core_client), md5(id::text)::uuid, at, 'sword', 1, balance,
+        ARRAY[[lot, 1]], 'delivered'
+    FROM made
 )
-SELECT ledger_post(array_agg((posting, subledger, id, 'spend', account, '', 'credits', amount, amount < 0)::ledger_leg), %(at)s)
-FROM made, (VALUES ('spent', 1), ('free', -1)) AS leg (account, amount)
+SELECT ledger_post(array_agg((posting, subledger, id, 'spend', account, '', 'credits', amount, false)::ledger_leg), at)
+FROM made, (VALUES ('spent', 1), ('free', -1)) AS leg (account, amount) GROUP BY at ORDER BY at

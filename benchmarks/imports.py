@@ -9,9 +9,11 @@ import sys
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 from uuid import uuid4
 
 from django.db import connection
@@ -37,14 +39,19 @@ print(open("/proc/self/status").read())
 """
 
 
-def _add_payments(count: int, now: datetime) -> list[tuple[str, int]]:
-    parameters = {"count": count, "salt": uuid4().hex, "merchant": NAME, "at": now, "settle_at": now + timedelta(3650)}
-    with connection.cursor() as cursor:
-        cursor.execute(Path(__file__).with_name("payments.sql").read_text(), parameters)
-        payments = cursor.fetchall()
-    connection.close()
-    random.shuffle(payments)
-    return payments
+def run_file(name: str, **parameters: Any) -> list[Any]:
+    """For any thread, so it leaves no connection open."""
+    with closing(connection), connection.cursor() as cursor:
+        cursor.execute(Path(__file__).with_name(name).read_text(), parameters)
+        return cursor.fetchall()
+
+
+def add_payments(count: int) -> list[tuple[str, int]]:
+    """Returns what their references end in, and their amounts."""
+    now = clock.now()
+    return run_file(
+        "payments.sql", count=count, salt=uuid4().hex, merchant=NAME, at=now, settle_at=now + timedelta(3650)
+    )
 
 
 def _row(name: str, amount: int, now: datetime) -> list[object]:
@@ -60,7 +67,8 @@ def write_report(path: Path, rows: int) -> None:
     with path.open("w", newline="") as file, ThreadPoolExecutor(2) as threads:
         writer = csv.writer(file)
         writer.writerow(STRIPE_COLUMNS.split(","))
-        for payments in threads.map(lambda count: _add_payments(count, now), counts):
+        for payments in threads.map(add_payments, counts):
+            random.shuffle(payments)
             writer.writerows(_row(name, amount, now) for name, amount in payments)
     query("VACUUM ANALYZE payments_payment, payments_operation, ledger_entry")
     query("CHECKPOINT")

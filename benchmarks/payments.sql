@@ -34,4 +34,4 @@ WITH made AS MATERIALIZED (
     )
     FROM made, (VALUES ('clearing', 'stripe', -1), ('pending', %(merchant)s, 1)) AS leg (account, party, sign)
 )
-SELECT name, amount FROM made, posted ORDER BY name
+SELECT name, amount FROM made, posted
