@@ -49,7 +49,7 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "core.logs.name_requests",
-    "console.probes.answer_probes",
+    "console.monitoring.probes.answer_probes",
     "django.middleware.security.SecurityMiddleware",
     "core.api.middleware.straight_to_the_api",
     "whitenoise.middleware.WhiteNoiseMiddleware",
@@ -58,7 +58,7 @@ MIDDLEWARE = [
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django_otp.middleware.OTPMiddleware",
-    "console.uploads.limit_uploads",
+    "console.kit.uploads.limit_uploads",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "axes.middleware.AxesMiddleware",
@@ -90,7 +90,7 @@ UNFOLD: dict[str, object] = {
     "SHOW_HISTORY": False,
     "STYLES": ["/static/console/console.css"],
     "COLORS": {"primary": {"400": "#9aa2ff", "500": "#7479f7", "600": "#4f46e5", "700": "#4338ca"}},
-    "SIDEBAR": {"navigation": "console.pages.navigation"},
+    "SIDEBAR": {"navigation": "console.kit.pages.navigation"},
     "LOGIN": {"form": "console.login.LoginForm"},
 }
 

@@ -17,7 +17,10 @@ class Role(StrEnum):
 Roles = Collection[Role]
 EVERYONE: Roles = tuple(Role)
 BOOKKEEPERS: Roles = (Role.FINANCE, Role.AUDITOR)
+FINANCE: Roles = (Role.FINANCE,)
+OPERATORS: Roles = (Role.OPERATOR,)
 AGENTS: Roles = (Role.SUPPORT, Role.FINANCE)
+MANAGERS: Roles = (Role.FINANCE, Role.OPERATOR)
 SUPERUSERS_ONLY: Roles = ()
 
 

@@ -5,7 +5,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import URLPattern, path, reverse
 from unfold.sites import UnfoldAdminSite
 
-from console.pages import PAGES
+from console.kit.pages import PAGES
 
 
 class ConsoleSite(UnfoldAdminSite):

@@ -8,11 +8,11 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.db.models import Model
 
-from console import actions
-from console.actions import Action
-from console.admin.common import AddNote
-from console.admin.payments import Refund
-from console.admin.wallet_actions import Freeze, Grant
+from console.admin.support.payments import Refund
+from console.admin.support.wallet_actions import Freeze, Grant
+from console.kit import actions
+from console.kit.actions import Action
+from console.kit.common_actions import AddNote
 from console.models import StaffAction
 from console.roles import Role
 from core import clock

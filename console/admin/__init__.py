@@ -3,24 +3,12 @@
 from importlib import import_module
 
 TOPICS = [
-    "home",
-    "find",
-    "payments",
-    "bookings",
-    "wallets",
-    "merchants",
-    "operations",
-    "events",
-    "jobs",
-    "ledger",
-    "clients",
-    "staff",
-    "approvals",
-    "breaks",
-    "reconciliation",
-    "finance_reports",
-    "finance_close",
-    "finance_adjustments",
+    *("home", "find"),
+    *("support.payments", "support.bookings", "support.wallets", "support.merchants", "approvals"),
+    *("operations.provider_calls", "operations.provider_webhooks", "operations.events", "operations.jobs"),
+    *("finance.reports", "finance.ledger", "finance.adjustments", "finance.close"),
+    *("finance.reconciliation", "finance.breaks", "finance.clearing"),
+    *("settings.selling", "settings.clients", "settings.staff"),
 ]
 
 for topic in TOPICS:

@@ -7,16 +7,15 @@ from django.contrib import admin
 from django.db.models import Q
 from django.http import HttpRequest
 
-from console import actions, timeline
-from console.actions import ACTIONS, Action, Effect
-from console.admin.base import RecordAdmin
-from console.display import Badge, Button, Link, Story, link, may_view, url_of, words
+from console.kit import actions
+from console.kit.actions import ACTIONS, Action, Effect
+from console.kit.display import Badge, Button, Link, Story, link, list_link, may_view, words
+from console.kit.paging import Tab
+from console.kit.records import RecordAdmin
 from console.models import StaffAction
-from console.paging import Tab
-from console.roles import EVERYONE, Role, has_role
+from console.roles import EVERYONE, FINANCE, Role, has_role
 from core.refusals import Refusal, Refused
 
-APPROVERS = (Role.FINANCE,)
 VOID = "so it cannot be approved. Reject it, and have it asked for again."
 
 
@@ -31,17 +30,13 @@ class Decision(Action):
     def offered(cls, target: StaffAction) -> bool:
         return target.status == StaffAction.Status.REQUESTED and not decision_on(target)
 
-    def require_waiting(self) -> None:
-        if not self.offered(self.target):
-            raise Refused(Refusal.ALREADY_RESOLVED, "This is not waiting for approval.")
-
 
 class Approve(Decision):
     label = "Approve"
-    roles = APPROVERS
+    roles = FINANCE
 
     def run(self) -> Effect:
-        self.require_waiting()
+        self.require_offered("This is not waiting for approval.")
         asked, kind = self.target, ACTIONS[self.target.action]
         if asked.user == self.user:
             raise Refused(Refusal.FORBIDDEN, "Nobody approves their own request.")
@@ -62,8 +57,8 @@ class Reject(Decision):
     roles = EVERYONE
 
     def run(self) -> Effect:
-        self.require_waiting()
-        if self.target.user != self.user and not has_role(self.user, APPROVERS):
+        self.require_offered("This is not waiting for approval.")
+        if self.target.user != self.user and not has_role(self.user, FINANCE):
             raise Refused(Refusal.FORBIDDEN, "Only finance and the person who asked may reject a request.")
         return Effect(f"Rejects the request of {self.target.user}: {self.target.effect}")
 
@@ -84,7 +79,7 @@ class StaffActionAdmin(RecordAdmin):
         if has_role(request.user, [Role.AUDITOR]):
             return Q()
         seen = [model._meta.label_lower for model in apps.get_models() if may_view(request.user, model)]
-        if has_role(request.user, APPROVERS):
+        if has_role(request.user, FINANCE):
             return Q(user=request.user) | Q(target_model__in=[*seen, ""])
         return Q(user=request.user) | Q(target_model__in=seen, decides=None) | Q(decides__user=request.user)
 
@@ -94,7 +89,7 @@ class StaffActionAdmin(RecordAdmin):
         return Badge("waiting" if row.status == StaffAction.Status.REQUESTED else row.status)
 
     def show_user(self, row: StaffAction) -> Link | str:
-        return Link(str(row.user), f"{url_of(StaffAction)}?user={row.user_id}") if row.user else "Command line"
+        return list_link(StaffAction, str(row.user), user=row.user_id) if row.user else "Command line"
 
     def show_about(self, row: StaffAction) -> Link | None:
         model = row.target_class
@@ -108,7 +103,7 @@ class StaffActionAdmin(RecordAdmin):
         buttons = super().record_buttons(request, row)
         if row.user == request.user:
             return [button for button in buttons if button.label != Approve.label]
-        return buttons if has_role(request.user, APPROVERS) else []
+        return buttons if has_role(request.user, FINANCE) else []
 
     def story(self, request: HttpRequest, row: StaffAction) -> Story:
-        return Story(row.action, self.show_status(row), row.effect, timeline=timeline.of_staff(row))
+        return Story(sentence=row.effect)

@@ -3,9 +3,9 @@ import re
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 
 from console import search
-from console.admin.base import admin_of
-from console.display import may_view, url_of
-from console.pages import page, render
+from console.kit.display import may_view, url_of
+from console.kit.pages import page, render
+from console.kit.records import admin_of
 from core.models import Subledger
 
 

@@ -1,18 +1,15 @@
-from datetime import timedelta
-
 from django.http import HttpRequest, HttpResponse
 from django_celery_beat.models import PeriodicTask
 
-from console import charts
-from console.admin.base import admin_of
-from console.display import may_view, span, url_of
-from console.pages import page, render
-from console.watch import COUNTED_UP_TO, WATCHES, Watch
+from console.admin import charts
+from console.kit.display import may_view, span, url_of
+from console.kit.pages import page, render
+from console.kit.records import admin_of
+from console.monitoring.jobs import JobHealth, job_health
+from console.monitoring.metrics import failure_rates
+from console.monitoring.watches import COUNTED_UP_TO, WATCHES, Watch
 from core import clock
-from core.models import JobRun
 from payments.models import Payment, ProviderPause
-
-AUDIT_OVERDUE = timedelta(hours=26)
 
 
 def _tile(request: HttpRequest, watch: Watch) -> dict[str, object]:
@@ -27,19 +24,25 @@ def _tile(request: HttpRequest, watch: Watch) -> dict[str, object]:
     }
 
 
-def _audit_tile() -> dict[str, object]:
-    run = JobRun.objects.filter(name="audit").first()
+def _audit_tile(audit: JobHealth) -> dict[str, object]:
     tile = {"title": "Last audit", "advice": "It checks the books daily.", "url": f"{url_of(PeriodicTask)}?name=audit"}
-    if not run or not (run.error or run.succeeded_at):
+    if not (audit.run and (audit.run.error or audit.run.succeeded_at)):
         return tile | {"figure": "Not yet", "tone": "wait"}
-    age = clock.now() - (run.started_at if run.error or not run.succeeded_at else run.succeeded_at)
-    figure = "Failed" if run.error else "Overdue" if age > AUDIT_OVERDUE else "Passed"
-    return tile | {"figure": figure, "note": f"{span(age)} ago", "tone": "good" if figure == "Passed" else "bad"}
+    figure = "Failed" if audit.run.error else "Overdue" if audit.is_late else "Passed"
+    note = f"{span(clock.now() - audit.run.started_at)} ago"
+    return tile | {"figure": figure, "note": note, "tone": "good" if figure == "Passed" else "bad"}
+
+
+def _late_jobs_tile(late: int) -> dict[str, object]:
+    tile = {"title": "Late jobs", "advice": "Check that beat, a worker and Redis run.", "url": url_of(PeriodicTask)}
+    return tile | {"figure": late, "tone": "bad" if late else ""}
 
 
 @page("")
 def home(request: HttpRequest) -> HttpResponse:
-    health = [_audit_tile(), *(_tile(request, watch) for watch in WATCHES if watch.alarming)]
+    jobs = {job.name: job for job in job_health()}
+    health = [_audit_tile(jobs["audit"]), _late_jobs_tile(sum(job.has_stopped for job in jobs.values()))]
+    health += [_tile(request, watch) for watch in WATCHES if watch.alarming]
     work = [_tile(request, watch) for watch in WATCHES if not watch.alarming]
     coming_due, is_cut_short = charts.coming_due()
     return render(
@@ -48,12 +51,12 @@ def home(request: HttpRequest) -> HttpResponse:
         title="Home",
         troubles=[tile for tile in health if tile["tone"] == "bad"],
         pauses=ProviderPause.objects.all(),
-        paused_jobs=PeriodicTask.objects.filter(enabled=False).values_list("name", flat=True),
+        paused_jobs=[name for name, job in jobs.items() if job.is_paused],
         health=health,
         work=[tile for tile in work if tile["tone"] and tile["url"]],
         volume=charts.volume(),
         coming_due=coming_due,
         is_cut_short=is_cut_short,
-        failure_rates=charts.failure_rates(),
-        latest=admin_of(Payment).table(Payment.objects.order_by("-created_at")[:5], "Latest payments"),
+        failure_rates=failure_rates(),
+        tables=[admin_of(Payment).table(Payment.objects.order_by("-created_at")[:5], "Latest payments")],
     )

@@ -4,8 +4,8 @@ from datetime import UTC
 from django import template
 from django.utils.safestring import mark_safe
 
-from console.display import html
-from console.timeline import Item
+from console.kit.display import counted, html
+from console.kit.timeline import Item
 
 register = template.Library()
 
@@ -20,6 +20,4 @@ def show(context: template.RequestContext, value: object) -> str:
 def tally(items: list[Item]) -> str:
     """Such as "2 postings and 1 event"."""
     counts = Counter(item.source for item in items)
-    return " and ".join(
-        f"{count} {source}{'s' * (count > 1)}" for source, count in sorted(counts.items(), reverse=True)
-    )
+    return " and ".join(counted(count, source) for source, count in sorted(counts.items(), reverse=True))

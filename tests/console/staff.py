@@ -6,7 +6,7 @@ import re
 from django.contrib.auth.models import Group, User
 from django.test import Client
 
-from console.display import url_of
+from console.kit.display import url_of
 
 PASSWORD = "a long enough password"
 

@@ -8,8 +8,8 @@ from django.db import connection
 from django.urls import reverse
 from playwright.sync_api import expect, sync_playwright
 
-from console.display import url_of
-from console.pages import PAGES
+from console.kit.display import url_of
+from console.kit.pages import PAGES
 from schedules.models import Plan
 from tests.console.staff import PASSWORD, Staff, make_user
 

@@ -8,7 +8,7 @@ from django.contrib.auth.models import User
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from console.display import url_of
+from console.kit.display import url_of
 from console.models import StaffAction
 from core.models import Client, Endpoint
 from ledger.models import Balance, Entry

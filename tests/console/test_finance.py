@@ -81,8 +81,7 @@ def test_an_adjustment_and_its_reversal_each_wait_for_a_second_person(world, ann
     reversal = Adjustment.objects.get(reverses=adjustment)
     page = ann.open(Adjustment, adjustment.pk)
     assert (world.funds()[2], page.href("Reverse"), reversal.reason) == (0, None, "The customer asked")
-    assert str(reversal.pk) in page
-    assert str(adjustment.pk) in ann.open(Adjustment, reversal.pk)
+    assert page.click("Open the reversal").click("Open the adjustment").url == page.url
 
 
 def test_a_month_is_signed_off_closed_and_exported(world, ann):

@@ -3,7 +3,7 @@ import io
 import re
 from uuid import uuid4
 
-from console.display import url_of
+from console.kit.display import url_of
 from ledger.models import Entry
 from payments.models import Payment
 

@@ -7,7 +7,7 @@ from django_celery_beat.models import PeriodicTask
 
 from config import celery_app
 from console.beat import Scheduler
-from console.watch import WATCHES
+from console.monitoring.watches import WATCHES
 from core.invariants import BrokenInvariant
 from core.models import Delivery, Event
 from ledger.models import Balance

@@ -1,7 +1,7 @@
 from django.apps import apps
 from django.contrib import admin
 
-from console.display import url_of
+from console.kit.display import url_of
 from core.records import Record
 from ledger.models import Entry
 from payments.models import Payment

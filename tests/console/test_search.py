@@ -1,4 +1,4 @@
-from console.display import url_of
+from console.kit.display import url_of
 from payments.models import Merchant, Payment
 from schedules.models import Plan
 from wallets.models import Purchase, Spend, Wallet

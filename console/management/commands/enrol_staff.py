@@ -6,7 +6,8 @@ from django.core.exceptions import ValidationError
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import transaction
 
-from console import actions, login
+from console import login
+from console.kit import actions
 from console.roles import Role
 
 

@@ -5,7 +5,7 @@ import msgspec
 import pytest
 from django.core.management import CommandError
 
-from console.watch import WATCHES
+from console.monitoring.watches import WATCHES
 from core.invariants import run_checks
 from ledger.models import Entry
 from payments.models import Operation

@@ -1,0 +1,74 @@
+"""The webhooks that providers send us."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest
+
+from console.kit.actions import Action, Effect
+from console.kit.common_actions import AddNote
+from console.kit.display import Link, Reference, Story, search_link, words
+from console.kit.records import RecordAdmin
+from console.roles import MANAGERS
+from core.refusals import Refusal, Refused
+from payments import inbox
+from payments.models import ProviderEvent
+
+
+class ReplayWebhook(Action):
+    label = "Replay webhook"
+    roles = MANAGERS
+
+    @classmethod
+    def offered(cls, target: ProviderEvent) -> bool:
+        return target.status not in (ProviderEvent.Status.APPLIED, ProviderEvent.Status.DISMISSED)
+
+    def lock(self) -> None:
+        list(ProviderEvent.within(self.target.subledger).select_for_update().filter(pk=self.target.pk))
+
+    def run(self) -> Effect:
+        self.require_offered(f"The webhook is {self.target.status} already.")
+        inbox.apply(self.target.pk)
+        self.reload()
+        if self.offered(self.target):
+            raise Refused(Refusal.BLOCKED, f"It would still end as {self.target.status}: {self.target.problem}")
+        return Effect("Applies the webhook. A dry run has just shown that it now goes through.")
+
+
+class DismissWebhook(ReplayWebhook):
+    label = "Dismiss webhook"
+
+    @classmethod
+    def offered(cls, target: ProviderEvent) -> bool:
+        return target.status == ProviderEvent.Status.UNMATCHED
+
+    def run(self) -> Effect:
+        self.require_offered("Only a webhook that matches nothing can be dismissed.")
+        self.target.dismiss()
+        self.target.save()
+        return Effect("Takes the webhook off the work list, as being about nothing of ours. No money moves.")
+
+
+@admin.register(ProviderEvent)
+class ProviderEventAdmin(RecordAdmin):
+    title, section, icon = "Provider webhooks", "Operations", "move_to_inbox"
+    columns = ["about", "status", "provider", "payment_reference", "problem", "created_at"]
+    facts = ["run_at", "notice", "id"]
+    record_actions = [ReplayWebhook, DismissWebhook, AddNote]
+
+    def show_about(self, row: ProviderEvent) -> str:
+        notice = row.notice
+        if "kind" in notice:
+            return words(f"{notice['kind']} {notice['outcome']['result']}")
+        return f"Dispute {notice['status']}" if "status" in notice else "Hold ended"
+
+    def show_notice(self, row: ProviderEvent) -> dict[str, Any]:
+        """Without what brings the cardholder through authentication, which is the cardholder's secret."""
+        return {name: part | {"action": None} if name == "outcome" else part for name, part in row.notice.items()}
+
+    def show_payment_reference(self, row: ProviderEvent) -> Link | None:
+        reference = row.notice.get("payment_reference")
+        return reference and search_link(Reference(reference), reference)
+
+    def story(self, request: HttpRequest, row: ProviderEvent) -> Story:
+        return Story(sentence=row.problem)

@@ -1,0 +1,142 @@
+from datetime import timedelta
+from typing import Any
+
+from django import forms
+
+from console.kit.actions import Action, Effect, MoneyField
+from console.kit.display import moment
+from console.roles import AGENTS
+from core import clock
+from core.exports import Amount
+from core.money import display, to_major
+from core.refusals import Invalid, Refusal, Refused
+from schedules import services, upkeep
+from schedules.models import Charge, Plan
+from schedules.state import PlanState
+
+
+def next_charge(plan: Plan) -> Charge | None:
+    """The one that staff may retry or move, which is none while an outcome is unknown."""
+    state = PlanState.load(plan)
+    return next(iter(state.unpaid), None) if plan.is_live and not state.running else None
+
+
+class PlanAction(Action):
+    target: Plan
+    roles = AGENTS
+
+    @classmethod
+    def offered(cls, target: Plan) -> bool:
+        return target.is_live
+
+    def money(self, amount: int) -> str:
+        return display(amount, self.target.currency)
+
+    def charge(self) -> Charge:
+        if charge := next_charge(self.target):
+            return charge
+        raise Refused(Refusal.PAYMENT_PROCESSING, "No charge is waiting, or the last one has no outcome yet.")
+
+
+class RetryCharge(PlanAction):
+    label = "Retry now"
+
+    @classmethod
+    def offered(cls, target: Plan) -> bool:
+        charge = next_charge(target)
+        return bool(charge and charge.declines and not target.card_refusal)
+
+    def run(self) -> Effect:
+        charge = self.charge()
+        services.retry_charge(self.target, charge.id)
+        return Effect(f"Tries the card again for {self.money(charge.amount)}.")
+
+
+class MoveCharge(PlanAction):
+    label = "Move next charge"
+    due_at = forms.DateTimeField(
+        label="New time, by the hotel's clock", widget=forms.DateTimeInput({"type": "datetime-local"})
+    )
+
+    @classmethod
+    def offered(cls, target: Plan) -> bool:
+        return bool(next_charge(target))
+
+    def run(self) -> Effect:
+        charge, zone = self.charge(), self.target.zone
+        due_at = self.cleaned_data["due_at"].replace(tzinfo=zone)
+        if not 2000 < due_at.year < 3000:
+            raise Invalid("due_at", "Expected a time before check-in")
+        services.move_charge(self.target, charge.id, due_at)
+        when = f"on {moment(due_at, zone)}" if due_at > clock.now() else "at once"
+        return Effect(f"Charges {self.money(charge.amount)} {when}.")
+
+
+class ExtendDeadline(PlanAction):
+    label = "Extend deadline"
+    hours = forms.IntegerField(min_value=1, max_value=14 * 24, initial=48)
+
+    @classmethod
+    def offered(cls, target: Plan) -> bool:
+        return bool(target.deadline_at)
+
+    def run(self) -> Effect:
+        plan = self.target
+        services.extend_deadline(plan, timedelta(hours=self.cleaned_data["hours"]))
+        return Effect(f"Gives the guest until {moment(plan.deadline_at, plan.zone)}, hotel time.")  # type: ignore[arg-type]
+
+
+class Waive(PlanAction):
+    label = "Waive"
+    amount = MoneyField()
+
+    @classmethod
+    def suggest(cls, target: Plan) -> dict[str, Any]:
+        return {"amount": to_major(target.open, target.currency) or None}
+
+    def run(self) -> Effect:
+        plan, amount, refunded = self.target, self.minor("amount", self.target.currency), self.target.refunded
+        services.change(plan, self.id, asked_by=self.user.username, waive=amount, reason=self.reason)
+        back = f", and refunds {self.money(plan.refunded - refunded)}" if plan.refunded > refunded else ""
+        sentence = f"Waives {self.money(amount)}{back}. {self.money(plan.open)} is then still due."
+        return Effect(sentence, Amount(amount, plan.currency))
+
+
+class CancelBooking(PlanAction):
+    label = "Cancel booking"
+    keep = MoneyField(label="The hotel keeps", required=False, help_text="Leave it empty to follow the policy.")
+
+    def run(self) -> Effect:
+        plan, refunded, keep = self.target, self.target.refunded, self.cleaned_data["keep"]
+        keep = self.minor("keep", plan.currency) if keep else None if keep is None else 0
+        services.cancel(plan, self.id, asked_by=self.user.username, reason=self.reason, keep=keep)
+        self.reload()  # Stopping a charge in progress saves the plan again.
+        plan = self.target
+        if running := PlanState.load(plan).running:
+            kept = "what the policy allows" if keep is None else f"up to {self.money(keep)}"
+            return Effect(
+                f"Cancels the booking. The refund waits for the charge of {self.money(running.amount)} that is in"
+                f" progress, and the hotel then keeps {kept}.",
+                Amount(plan.paid - refunded + running.amount, plan.currency),
+            )
+        refund = plan.refunded - refunded
+        return Effect(
+            f"Cancels the booking and refunds {self.money(refund)}."
+            f" The hotel keeps {self.money(plan.paid - plan.refunded)}, and nothing more is charged.",
+            Amount(refund, plan.currency),
+        )
+
+
+class ResendRefunds(PlanAction):
+    label = "Send refund again"
+
+    @classmethod
+    def offered(cls, target: Plan) -> bool:
+        return bool(target.refund_owed) and upkeep.failed_refunds(target, PlanState.load(target).payments()).exists()
+
+    def run(self) -> Effect:
+        owed = self.target.refund_owed
+        services.resend_refunds(self.target)
+        return Effect(
+            f"Sends {self.money(owed - self.target.refund_owed)}, which the guest is owed, to the card again."
+        )

@@ -1,0 +1,1 @@
+"""What every page is built from: lists and records, actions, tables and timelines."""

@@ -1,0 +1,179 @@
+"""The things that someone has to watch. Home shows each, and each is a tab of its model's list."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from django.db.models import Count, Min, OuterRef, Q, QuerySet
+from django.utils.text import slugify
+
+from console.kit.display import url_of
+from console.models import StaffAction
+from core import clock
+from core.models import Delivery, Event
+from payments.models import Dispute, Operation, Payment, ProviderEvent
+from payments.reconciliation.models import BankPayout, Break, Report
+from schedules.models import WAITING, Charge, Plan
+from wallets import spends
+
+COUNTED_UP_TO = 10_000
+LATE = timedelta(minutes=15)
+
+
+class Reading(NamedTuple):
+    count: int  # type: ignore[assignment]
+    oldest_age: timedelta
+
+
+@dataclass(frozen=True)
+class Watch:
+    title: str
+    rows: Callable[[datetime], QuerySet[Any]]  # Given the time. An index has to find them.
+    since: str  # The time that a row's age counts from.
+    advice: str
+    alarming: bool = True  # False for everyday work, which says nothing about the money being right.
+
+    @property
+    def name(self) -> str:
+        return slugify(self.title).replace("-", "_")
+
+    @property
+    def model(self) -> Any:
+        return self.rows(clock.now()).model
+
+    @property
+    def url(self) -> str:
+        return f"{url_of(self.model)}?tab={slugify(self.title)}"
+
+    def read(self) -> Reading:
+        """The count stops at `COUNTED_UP_TO`, so that an incident cannot slow the page that shows it."""
+        now = clock.now()
+        oldest_first = self.rows(now).order_by(self.since).values(self.since)[:COUNTED_UP_TO]
+        found = oldest_first.aggregate(count=Count("*"), oldest=Min(self.since))
+        return Reading(found["count"], max(now - (found["oldest"] or now), timedelta()))
+
+
+def _overdue_charges(now: datetime) -> QuerySet[Charge]:
+    # The scan moves `run_at` on as it queues a charge, so a queued one is judged by its own times.
+    queued_late = Q(status=Charge.Status.QUEUED, due_at__lt=now - LATE) & ~Q(retry_at__gte=now - LATE)
+    return Charge.objects.filter(Q(status__in=WAITING, run_at__lt=now - LATE) | queued_late)
+
+
+def _stuck_charges(now: datetime) -> QuerySet[Charge]:
+    unanswered = Operation.objects.filter(
+        run_at__isnull=False, status__in=["queued", "unknown", "pending"], created_at__lt=now - LATE
+    )
+    return Charge.objects.filter(status=Charge.Status.IN_PROGRESS, subledger__in=unanswered.values("subledger"))
+
+
+def _undelivered_events(now: datetime) -> QuerySet[Delivery]:
+    waiting = Delivery.objects.filter(run_at__isnull=False, delivered_at=None)
+    # A join would let the planner read every event.
+    event = Event.objects.filter(subledger=OuterRef("subledger"), pk=OuterRef("event"))
+    return waiting.filter(~Q(attempts=[]) | Q(run_at__lt=now - LATE)).annotate(created_at=event.values("created_at"))
+
+
+EXPIRED_HOLDS = Watch(
+    "Holds that expired uncaptured",
+    lambda now: Payment.objects.filter(status="expired", authorized__gt=0, created_at__gt=now - timedelta(days=45)),
+    "created_at",
+    "No money moved, so no report has them. These are the holds of the last 45 days.",
+    alarming=False,
+)
+WATCHES = [
+    Watch(
+        "Overdue charges", _overdue_charges, "due_at", "Check that beat and a worker run, and no provider is paused."
+    ),
+    Watch("Stuck charges", _stuck_charges, "due_at", "Open the booking's last attempt, and check with the provider."),
+    Watch(
+        "Unknown outcomes",
+        lambda now: Operation.objects.filter(
+            run_at__isnull=False, status=Operation.Status.UNKNOWN, first_sent_at__lt=now - timedelta(minutes=1)
+        ),
+        "first_sent_at",
+        "The provider has not answered. Each is asked again by itself, and never charged twice.",
+    ),
+    Watch(
+        "Calls that need a person",
+        lambda _: Operation.objects.exclude(attention=""),
+        "created_at",
+        "Failed refunds, late successes, and outcomes that only the provider's dashboard has.",
+    ),
+    Watch(
+        "Unapplied webhooks",
+        lambda now: (
+            ProviderEvent.objects.exclude(status="applied")
+            .exclude(status="dismissed")
+            .exclude(status="received", created_at__gt=now - timedelta(minutes=1))
+        ),
+        "created_at",
+        "Each failed or matches no payment. Read its problem, and replay it.",
+    ),
+    Watch(
+        "Unsent events",
+        lambda now: Event.objects.filter(number=None, created_at__lt=now - timedelta(minutes=1)),
+        "created_at",
+        "They are not in the feed yet. Check that beat and a worker run.",
+    ),
+    Watch(
+        "Undelivered events",
+        _undelivered_events,
+        "created_at",
+        "An endpoint is refusing them or is switched off. They are sent again by themselves.",
+    ),
+    Watch(
+        "Undelivered spends",
+        lambda _: spends.undelivered(),
+        "created_at",
+        "The inventory service has not reported on them. Resend the delivery, or refund the spend.",
+    ),
+    Watch(
+        "Open breaks",
+        lambda _: Break.objects.filter(status=Break.Status.OPEN),
+        "created_at",
+        "The ledger and a provider disagree. Find out why, and adjust, write off or dismiss each.",
+    ),
+    Watch(
+        "Missing reports",
+        lambda _: Report.objects.filter(status=Report.Status.MISSING),
+        "created_at",
+        "Money moved on these days, and no settlement report covers them. Fetch each from the provider, and upload it.",
+    ),
+    Watch(
+        "Bank payouts in transit",
+        lambda _: BankPayout.objects.filter(confirmed_at=None),
+        "created_at",
+        "Confirm each once the bank statement shows it.",
+        alarming=False,
+    ),
+    EXPIRED_HOLDS,
+    Watch(
+        "Waiting approvals",
+        lambda _: StaffAction.waiting(),
+        "created_at",
+        "Someone in finance decides.",
+        alarming=False,
+    ),
+    Watch(
+        "Bookings past due",
+        lambda _: Plan.objects.filter(deadline_at__isnull=False, status=Plan.Status.PAST_DUE),
+        "deadline_at",
+        "Each is cancelled at its deadline unless the guest brings a card.",
+        alarming=False,
+    ),
+    Watch(
+        "Open disputes",
+        lambda _: Dispute.objects.filter(status__in=["inquiry", "open"]),
+        "created_at",
+        "Respond at the provider before the deadline.",
+        alarming=False,
+    ),
+    Watch(
+        "Holds about to expire",
+        lambda now: Payment.objects.filter(status="authorized", expires_at__lt=now + timedelta(days=1)),
+        "created_at",
+        "What the merchant has not captured within a day is released.",
+        alarming=False,
+    ),
+]

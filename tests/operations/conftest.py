@@ -1,7 +1,0 @@
-import pytest
-
-
-@pytest.fixture
-def world(world):
-    world.idle_jobs = ()
-    return world
