@@ -44,7 +44,7 @@ BEGIN
             id uuid, subledger bigint, player text, client bigint, key text, fingerprint bigint, item text, price bigint
         )) WITH ORDINALITY AS given LEFT JOIN (
             SELECT subledger, frozen, (
-                SELECT sum(balance)::bigint FROM ledger_balance WHERE subledger = w.subledger AND account <> 'parked'
+                SELECT sum(balance)::bigint FROM ledger_balance WHERE subledger = w.subledger AND account <> 'parked' AND (subledger = ANY (owners) OR owners IS NULL)
             ) AS credits FROM wallets_wallet AS w WHERE subledger = ANY (owners) OR owners IS NULL
         ) AS wallets USING (subledger)
         WHERE id <> ALL (ARRAY(
