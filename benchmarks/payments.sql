@@ -1,7 +1,7 @@
 -- Captured card payments that wait to settle, with references as scattered as a provider's.
 WITH made AS MATERIALIZED (
     SELECT subledger, 500 + n %% 50000 AS amount, name, nextval('ledger_posting_number') AS posting,
-        encode(int8send(subledger) || int8send(0::bigint), 'hex')::uuid AS id
+        encode(int8send(subledger) || int8send(0::bigint), 'hex')::uuid AS id, n / 100 AS batch
     FROM generate_series(1, %(count)s::integer) AS n, left(md5(%(salt)s || n), 24) AS name,
         LATERAL (SELECT -abs(hashtextextended(name, 0)) AS subledger) AS own
     ORDER BY subledger
@@ -30,8 +30,10 @@ WITH made AS MATERIALIZED (
     FROM made
 ), posted AS (
     SELECT ledger_post(
-        array_agg((posting, subledger, id, 'capture', account, party, 'EUR', sign * amount, false)::ledger_leg), %(at)s
+        array_agg((posting, subledger, id, 'capture', account, party, 'EUR', sign * amount, false)::ledger_leg),
+        %(at)s + batch * interval '1 microsecond'
     )
     FROM made, (VALUES ('clearing', 'stripe', -1), ('pending', %(merchant)s, 1)) AS leg (account, party, sign)
+    GROUP BY batch ORDER BY batch
 )
-SELECT name, amount FROM made, posted
+SELECT name, amount FROM made, (SELECT count(*) FROM posted) AS all_posted

@@ -10,4 +10,8 @@ class Migration(migrations.Migration):
         migrations.RunSQL(
             "ALTER TABLE ledger_entry DROP CONSTRAINT ledger_entry_pkey, REPLICA IDENTITY USING INDEX entry_history"
         ),
+        # These go together. Unaware of it, the planner expects few lines, and sorts a whole statement for one page.
+        migrations.RunSQL(
+            "CREATE STATISTICS entry_kinds (dependencies) ON account, party, currency, kind FROM ledger_entry"
+        ),
     ]

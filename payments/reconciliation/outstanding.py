@@ -6,7 +6,7 @@ from itertools import islice
 from uuid import UUID
 
 from django.conf import settings
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Greatest
 
 from core import clock
@@ -31,13 +31,16 @@ def overdue_before() -> datetime:
 
 def open_items(provider: str) -> QuerySet[Entry]:
     subledger = subledger_for(provider).id
+    matches = Match.within(subledger)
     # What is posted in the provider's own subledger settles the items, and is none itself.
     entries = Entry.objects.filter(account=Code.CLEARING, party=provider).exclude(subledger=subledger)
     if checked_until := Feed.objects.filter(pk=provider).values_list("checked_until", flat=True).first():
-        recent = entries.filter(posted_at__gte=checked_until).values("id")
-        troubled = Break.within(subledger).filter(entry__isnull=False).values("entry")
-        entries = entries.filter(id__in=recent.union(troubled, all=True))
-    return entries.exclude(Exists(Match.within(subledger).filter(entry=OuterRef("id"))))
+        # An earlier entry that is still open has had a break.
+        breaks = Break.within(subledger).filter(~Exists(matches.filter(entry=OuterRef("entry"))), entry__isnull=False)
+        causes = list(breaks.values_list("cause", flat=True))
+        troubled = Q(subledger__in={subledger_of(cause) for cause in causes}, cause__in=causes)
+        entries = entries.filter(Q(posted_at__gte=checked_until) | troubled)
+    return entries.exclude(Exists(matches.filter(entry=OuterRef("id"))))
 
 
 def rows_of(provider: str, cause: UUID) -> QuerySet[Row]:

@@ -1,7 +1,7 @@
 -- Opens a break for each row of `judged` that has a problem, and closes those that its other rows answer.
 
 UPDATE reconciliation_break b SET
-    kind = j.problem, cause = j.cause, entry = coalesce(near_entry, b.entry),
+    kind = j.problem, cause = coalesce(j.cause, b.cause), entry = coalesce(near_entry, b.entry),
     amount = coalesce(restated_by, s.amount - near_amount)
 FROM judged j JOIN staged s USING (id)
 WHERE b.subledger = %(subledger)s AND b.status = 'open' AND b.row_id = j.id
