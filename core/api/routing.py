@@ -161,6 +161,8 @@ def _read_arguments(request: HttpRequest, parameters: dict[str, str], types: dic
     arguments = {name: fields.convert(value, types[name], name) for name, value in parameters.items()}
     if "query" in types:
         arguments["query"] = fields.convert(request.GET.dict(), types["query"], "query")
+    elif request.META.get("QUERY_STRING"):  # Ignored, `?dry_run=true` would move money.
+        fields.convert(request.GET.dict(), fields.Body, "query")
     if "body" in types:
         # A body whose sender hung up must not pass for one that leaves out every field.
         if not request.body and (

@@ -57,6 +57,7 @@ def test_other_mistakes_are_problems_too(quiet_world):
     assert quiet_world.get("payments?cursor=x")["field"] == "cursor"
     assert quiet_world.get("payments?merchant=")["field"] == "merchant"
     assert quiet_world.get("payments?colour=red")["field"] == "colour"
+    assert quiet_world.post("payments?dry_run=true", {})["field"] == "dry_run"
     assert quiet_world.pay(key="x" * 256)["field"] == "Idempotency-Key"
 
 
