@@ -125,12 +125,17 @@ AUTH_PASSWORD_VALIDATORS = [
 REST_FRAMEWORK = {"DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema"}
 SPECTACULAR_SETTINGS = {
     "TITLE": "Quittance",
-    "DESCRIPTION": "Card payments, booking plans and game wallets on one double-entry ledger.",
+    "DESCRIPTION": "Card payments, booking plans and game wallets on one double-entry ledger. Make a merchant first.",
+    "TAGS": [{"name": name} for name in ("merchants", "payments", "plans", "wallets", "payouts", "events", "reports")],
     "VERSION": "1",
     "OAS_VERSION": "3.1.0",
     "SERVE_INCLUDE_SCHEMA": False,
     "SERVE_AUTHENTICATION": [],
-    "POSTPROCESSING_HOOKS": ["config.reference.hook.add_reference", "core.api.openapi.add_components"],
+    "POSTPROCESSING_HOOKS": [
+        "config.reference.hook.add_reference",
+        "core.api.openapi.add_components",
+        "config.reference.hook.add_statuses",
+    ],
     "SWAGGER_UI_DIST": "SIDECAR",
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
     "SWAGGER_UI_SETTINGS": {"deepLinking": True, "validatorUrl": None},

@@ -1,4 +1,3 @@
-import gc
 import sys
 
 from django.apps import AppConfig
@@ -13,4 +12,3 @@ class CoreConfig(AppConfig):
         autodiscover_modules("tasks", "audit", "reports", "receivers")
         # A thread that waits for the interpreter wakes this often to ask for it, and hundreds may be waiting.
         sys.setswitchinterval(0.05)
-        gc.set_threshold(20_000)  # A batch makes thousands of objects, and counting references frees nearly all.

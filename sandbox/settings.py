@@ -12,6 +12,7 @@ from django.core.exceptions import ImproperlyConfigured
 from sandbox.folder import DataFolder
 from sandbox.processes import LOOPBACK, keep_traffic_local
 from sandbox.simulator.credentials import provider_settings
+from sandbox.simulator.tokens import CARDS
 
 _folder = DataFolder(os.environ["QUITTANCE_DATA_DIR"])
 if not _folder.is_usable():
@@ -28,7 +29,7 @@ _environment = {
 keep_traffic_local()
 with patch.dict(os.environ, _environment):
     from config.settings import *  # noqa: F403
-    from config.settings import INSTALLED_APPS, UNFOLD
+    from config.settings import INSTALLED_APPS, SPECTACULAR_SETTINGS, UNFOLD
 
 SANDBOX_DIR = _folder.path
 SANDBOX_URL = _addresses["url"]
@@ -40,6 +41,8 @@ SANDBOX_ADMIN_PASSWORD = _secrets.admin_password
 INSTALLED_APPS = [*INSTALLED_APPS, "drf_spectacular_sidecar", "sandbox"]
 ROOT_URLCONF = "sandbox.urls"
 CLOCK = "sandbox.advance.now"
+_about = f"{SPECTACULAR_SETTINGS['DESCRIPTION']}\n\nThis sandbox's test cards: `{'`, `'.join(CARDS)}`."
+SPECTACULAR_SETTINGS = {**SPECTACULAR_SETTINGS, "DESCRIPTION": _about}
 
 SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = False
 SECURE_HSTS_SECONDS = 0

@@ -4,6 +4,7 @@ from operator import attrgetter
 from typing import Any, Literal
 
 import msgspec
+from django.db.models import TextChoices
 
 from config.reference.events import EVENTS
 from config.reference.examples import EXAMPLE_PARAMETERS, example_bodies
@@ -12,9 +13,19 @@ from core import clock
 from core.api.openapi import schema_of
 from core.api.problems import CONTENT_TYPE, Problem
 from core.refusals import Refusal, Refused
+from payments.models.payments import PaymentStatus
+from schedules.models import ChargeStatus, PlanStatus
+from wallets.models import PurchaseStatus, SpendStatus
 
 Json = dict[str, Any]
 SIGNATURE_HEADERS = ("webhook-id", "webhook-timestamp", "webhook-signature")
+SHOWN_IN: dict[type[TextChoices], list[str]] = {
+    PaymentStatus: ["PaymentView", "PaymentSummary", "AttemptView"],
+    PlanStatus: ["PlanView"],
+    ChargeStatus: ["ChargeView"],
+    PurchaseStatus: ["PurchaseView"],
+    SpendStatus: ["SpendView"],
+}
 
 
 def add_reference(result: Json, **_: Any) -> Json:
@@ -29,6 +40,15 @@ def add_reference(result: Json, **_: Any) -> Json:
         for status, refusals in groupby(sorted(refusals_of(operation), key=by_status), by_status):
             operation["responses"][str(status)] = _refusal_response(list(refusals))
     result["webhooks"] = {subject: _webhook(subject, *shape) for subject, shape in EVENTS.items()}
+    return result
+
+
+def add_statuses(result: Json, **_: Any) -> Json:
+    """In words, since a generated client would fail on an `enum` once a status is added."""
+    for statuses, names in SHOWN_IN.items():
+        for name in names:
+            status = result["components"]["schemas"][name]["properties"]["status"]
+            status["description"] = f"One of {', '.join(f'`{value}`' for value in statuses.values)}."
     return result
 
 

@@ -68,6 +68,11 @@ def test_the_manual_explains_every_refusal_and_lists_every_event(description):
         assert all(f"`{name.partition('.')[2]}`" in row for name in webhook["post"]["summary"].split(", "))
 
 
+def test_the_description_names_the_statuses_and_the_test_cards(description):
+    assert "`past_due`" in description["components"]["schemas"]["PlanView"]["properties"]["status"]["description"]
+    assert "`tok_lost_reply`" in description["info"]["description"]
+
+
 def test_the_description_is_browsed_with_nothing_from_another_host(quiet_world):
     page = Browser().get("/docs/").content.decode()
     assets = re.findall(r'(?:src|href)="([^"]+)"', page)
