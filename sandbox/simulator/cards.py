@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from sandbox.simulator import units
+from sandbox.simulator import disputes, units
 from sandbox.simulator.books import Books, new_id
 from sandbox.simulator.records import Card, Change, ChangeKind, Payment
 from sandbox.simulator.tokens import behaviour_of
@@ -154,6 +154,11 @@ def recapture(books: Books, capture_id: str) -> None:
     books.publish(capture)
 
 
+def charge_back(books: Books, capture_id: str) -> None:
+    capture = books.changes[capture_id]
+    disputes.raise_dispute(books, books.payments[capture.payment_id], capture.amount, inquiry=False)
+
+
 def _next_answer(books: Books, payment: Payment, answers: tuple[str, ...]) -> str:
     if len(answers) == 1:
         return answers[0]
@@ -177,6 +182,8 @@ def _take(books: Books, payment: Payment, capture: Change) -> None:
     # Stripe has no event for a card capture that fails late.
     if behaviour_of(payment.token).capture_fails and payment.provider == "adyen":
         books.schedule(fail_capture, capture, LATE)
+    if behaviour_of(payment.token).charged_back:
+        books.schedule(charge_back, capture, LATE)
 
 
 def _give_back(books: Books, refund: Change) -> None:

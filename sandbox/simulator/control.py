@@ -133,7 +133,7 @@ class Control:
 
     async def set_faults(self, request: web.Request) -> web.Response:
         faults = await _read(request, Faults)
-        self._simulation.chaos.set(faults)
+        self._simulation.weather.set(faults)
         return _json(faults)
 
     async def tick(self, request: web.Request) -> web.Response:
@@ -166,7 +166,7 @@ class Control:
         return payment
 
     async def _after_webhooks(self, body: Any, status: int = 200) -> web.Response:
-        if not self._simulation.hold_webhooks:
+        if not self._simulation.waits_for_a_tick:
             await self._simulation.outbox.deliver_due()
         return _json(body, status)
 

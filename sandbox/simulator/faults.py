@@ -27,19 +27,18 @@ class Faults(Struct, frozen=True, kw_only=True):
 NO_FAULTS = Faults()
 
 
-class Chaos:
+class Weather:
     """The faults in force, and the dice that decide which call meets one."""
 
     def __init__(self) -> None:
         self.set(NO_FAULTS)
 
     def set(self, faults: Faults) -> None:
-        self._faults = faults
-        self.holds_webhooks = faults.hold_webhooks
+        self.faults = faults
         self.dice = random.Random(faults.seed)
 
     def at(self, provider: str) -> Faults:
-        return self._faults if self._faults.provider in (None, provider) else NO_FAULTS
+        return self.faults if self.faults.provider in (None, provider) else NO_FAULTS
 
     def strikes(self, rate: float) -> bool:
         return rate > 0 and self.dice.random() < rate

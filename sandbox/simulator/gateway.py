@@ -20,17 +20,17 @@ class Gateway:
         self._keys_in_use: set[str] = set()
 
     async def serve(self, endpoint: Endpoint, http: web.Request) -> web.Response:
-        chaos, wire = self._simulation.chaos, self._wire
-        faults = chaos.at(wire.name)
+        weather, wire = self._simulation.weather, self._wire
+        faults = weather.at(wire.name)
         body = await http.read()
-        if latency_seconds := chaos.latency_seconds(wire.name):
+        if latency_seconds := weather.latency_seconds(wire.name):
             await asyncio.sleep(latency_seconds)
-        error = chaos.dice.choice(("before", "after", "garbled")) if chaos.strikes(faults.error_rate) else None
+        error = weather.dice.choice(("before", "after", "garbled")) if weather.strikes(faults.error_rate) else None
         if faults.outage or error == "before":
             return _respond(wire.problem("unavailable"))
-        if chaos.strikes(faults.lost_request_rate):
+        if weather.strikes(faults.lost_request_rate):
             return _hang_up(http)
-        if chaos.strikes(faults.rate_limited_rate):
+        if weather.strikes(faults.rate_limited_rate):
             return _respond(wire.problem("rate_limited"), {"Retry-After": "1"})
         if not wire.admits(http.headers):
             return _respond(wire.problem("unauthorized"))
@@ -40,7 +40,7 @@ class Gateway:
             response = _respond(rejected.reply)
         except (msgspec.DecodeError, UnicodeDecodeError) as invalid:
             response = _respond(wire.problem("invalid", str(invalid)))
-        if response is None or chaos.strikes(faults.lost_reply_rate):
+        if response is None or weather.strikes(faults.lost_reply_rate):
             return _hang_up(http)
         if error == "garbled":
             return web.Response(text="<html>A proxy answered instead.</html>", content_type="text/html")

@@ -11,7 +11,7 @@ import msgspec
 
 from sandbox.clock import MovableClock
 from sandbox.simulator.agenda import Agenda
-from sandbox.simulator.faults import Chaos
+from sandbox.simulator.faults import Weather
 from sandbox.simulator.journal import Journal
 from sandbox.simulator.records import Change, Dispute, Subject, Webhook
 from sandbox.simulator.wire import Wire
@@ -26,11 +26,11 @@ class Outbox:
     session: aiohttp.ClientSession  # The server opens it, inside its event loop.
 
     def __init__(
-        self, journal: Journal, wires: Mapping[str, Wire], chaos: Chaos, clock: MovableClock, url: str
+        self, journal: Journal, wires: Mapping[str, Wire], weather: Weather, clock: MovableClock, url: str
     ) -> None:
         self._journal = journal
         self._wires = wires
-        self._chaos = chaos
+        self._weather = weather
         self._clock = clock
         self._url = url.rstrip("/")
         self._slots = asyncio.Semaphore(AT_ONCE)
@@ -41,13 +41,13 @@ class Outbox:
         """Saves the webhooks about a record. They go out once they are put on the agenda."""
         webhooks = []
         for body in self._wires[subject.provider].webhooks(subject):
-            late = self._chaos.strikes(self._chaos.at(subject.provider).webhook_reorder_rate)
+            late = self._weather.strikes(self._weather.at(subject.provider).webhook_reorder_rate)
             webhook = Webhook(
                 id=secrets.token_hex(8),
                 provider=subject.provider,
                 subject_id=subject.payment_id if isinstance(subject, Change | Dispute) else subject.id,
                 body=msgspec.json.encode(body).decode(),
-                due_at=now + timedelta(seconds=self._chaos.dice.uniform(1, 5) if late else 0),
+                due_at=now + timedelta(seconds=self._weather.dice.uniform(1, 5) if late else 0),
             )
             self._journal.save(webhook)
             webhooks.append(webhook)
@@ -63,9 +63,9 @@ class Outbox:
             return bool(by_subject)
 
     async def deliver(self, webhook: Webhook, *, twice: bool = False) -> None:
-        faults = self._chaos.at(webhook.provider)
-        acknowledged = not self._chaos.strikes(faults.webhook_drop_rate) and await self._post(webhook)
-        if acknowledged and (twice or self._chaos.strikes(faults.webhook_duplicate_rate)):
+        faults = self._weather.at(webhook.provider)
+        acknowledged = not self._weather.strikes(faults.webhook_drop_rate) and await self._post(webhook)
+        if acknowledged and (twice or self._weather.strikes(faults.webhook_duplicate_rate)):
             await self._post(webhook)
         if acknowledged or webhook.attempts >= MOST_ATTEMPTS:
             self._journal.delete(Webhook, webhook.id)

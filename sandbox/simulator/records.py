@@ -64,6 +64,9 @@ class Payout(Money, kw_only=True):
     metadata: dict[str, str] = {}
 
 
+INCOMING = ("capture", "refund_failed", "chargeback_reversed", "payout_returned")
+
+
 class Movement(Money, kw_only=True):
     kind: str
     reference: str
@@ -73,8 +76,7 @@ class Movement(Money, kw_only=True):
     @property
     def signed_amount(self) -> int:
         """As the platform's balance at the provider sees it."""
-        incoming = self.kind in ("capture", "refund_failed", "chargeback_reversed", "payout_returned")
-        return self.amount if incoming else -self.amount
+        return self.amount if self.kind in INCOMING else -self.amount
 
 
 class Card(Record, kw_only=True):

@@ -29,7 +29,7 @@ def make_app(data_dir: Path, secret: str, webhook_url: str, *, hold_webhooks: bo
         while not hold_webhooks:
             await asyncio.sleep(POLL_SECONDS)
             try:
-                if not simulation.chaos.holds_webhooks:
+                if not simulation.waits_for_a_tick:
                     await simulation.catch_up()
             except Exception:  # One failure, a full disk for instance, must not end all deliveries in silence.
                 logging.getLogger(__name__).exception("The simulator could not do what was due.")

@@ -10,7 +10,7 @@ from sandbox.simulator import cards, payouts
 from sandbox.simulator.adyen.api import AdyenWire
 from sandbox.simulator.books import Action, Books
 from sandbox.simulator.credentials import provider_settings
-from sandbox.simulator.faults import NO_FAULTS, Chaos
+from sandbox.simulator.faults import NO_FAULTS, Weather
 from sandbox.simulator.journal import Journal
 from sandbox.simulator.outbox import Outbox
 from sandbox.simulator.records import Subject, Timer, Webhook
@@ -21,6 +21,7 @@ TIMED_ACTIONS: dict[str, Action] = {
     action.__name__: action
     for action in (
         cards.ask_issuer,
+        cards.charge_back,
         cards.confirm_refund,
         cards.expire,
         cards.fail_capture,
@@ -36,7 +37,7 @@ class Simulation:
     def __init__(self, data_dir: Path, secret: str, webhook_url: str, *, hold_webhooks: bool) -> None:
         self.hold_webhooks = hold_webhooks
         self.clock = MovableClock(data_dir)
-        self.chaos = Chaos()
+        self.weather = Weather()
         self.journal = Journal(data_dir / "simulator.jsonl")
         self.books = Books(self.journal, self._announce)
         settings = provider_settings(secret, url="")
@@ -44,8 +45,12 @@ class Simulation:
             "stripe": StripeWire(self.books, settings["stripe"]),
             "adyen": AdyenWire(self.books, settings["adyen"]),
         }
-        self.outbox = Outbox(self.journal, self.wires, self.chaos, self.clock, webhook_url)
+        self.outbox = Outbox(self.journal, self.wires, self.weather, self.clock, webhook_url)
         self._announced: list[Webhook] = []
+
+    @property
+    def waits_for_a_tick(self) -> bool:
+        return self.hold_webhooks or self.weather.faults.hold_webhooks
 
     @contextmanager
     def transaction(self) -> Iterator[list[Webhook]]:
@@ -82,7 +87,7 @@ class Simulation:
         async with self.outbox.delivering:
             self.journal.erase()
             self.books.reindex()
-            self.chaos.set(NO_FAULTS)
+            self.weather.set(NO_FAULTS)
 
     def _announce(self, subject: Subject) -> None:
         self._announced += self.outbox.write(subject, self.books.now)

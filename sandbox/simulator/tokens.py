@@ -17,6 +17,7 @@ class Behaviour(Struct, frozen=True, kw_only=True):
     refuses_increments: bool = False
     capture_fails: bool = False
     recaptures: bool = False
+    charged_back: bool = False
     converted: bool = False
     refund_ends: Literal["failed", "reversed"] | None = None
     payout_ends: Literal["refused", "failed", "returned"] | None = None
@@ -45,6 +46,7 @@ CARDS = {
     "tok_recaptured": Behaviour(capture_fails=True, recaptures=True),
     "tok_refund_fails": Behaviour(refund_ends="failed"),
     "tok_refund_reversed": Behaviour(refund_ends="reversed"),
+    "tok_chargeback": Behaviour(charged_back=True),
     "tok_converted": Behaviour(converted=True),
     "tok_lost_reply": Behaviour(loses="reply"),
     "tok_lost_request": Behaviour(loses="request"),

@@ -59,10 +59,7 @@ class AdyenWire(Wire):
     def token_of(self, request: Request) -> str:
         if payment := self.books.payments.get(request.id):
             return payment.token
-        for parent, name in (
-            ("paymentMethod", "storedPaymentMethodId"),
-            ("counterparty", "transferInstrumentId"),
-        ):
+        for parent, name in (("paymentMethod", "storedPaymentMethodId"), ("counterparty", "transferInstrumentId")):
             with suppress(KeyError, TypeError):
                 return str(request.params[parent][name])
         return ""
@@ -81,10 +78,7 @@ class AdyenWire(Wire):
 
     def create_payment(self, request: Request) -> Reply:
         asked = self._read(request, params.CreatePayment)
-        token, manual = (
-            asked.payment_method.stored_payment_method_id,
-            asked.additional_data.get("manualCapture"),
-        )
+        token = asked.payment_method.stored_payment_method_id
         if tokens.family(token) not in tokens.CARDS:
             raise Rejected(_error(422, "800", "validation", "Contract not found"))
         payment = Payment(
@@ -95,7 +89,7 @@ class AdyenWire(Wire):
             amount=_amount(asked.amount),
             currency=asked.amount.currency,
             created_at=self.books.now,
-            manual=manual == "true",
+            manual=asked.additional_data.get("manualCapture") == "true",
             incremental=asked.additional_data.get("authorisationType") == "PreAuth",
             customer=asked.shopper_reference,
             metadata=asked.metadata,

@@ -93,6 +93,12 @@ def test_webhook_faults(rig, fault, now, later):
     assert len(rig.notices(minutes=1)) == later
 
 
+def test_a_card_can_charge_its_capture_back_a_day_later(rig):
+    rig.finish(rig.charge("tok_chargeback"))
+    assert rig.notices(days=1)[-1].status == "open"
+    assert rig.moved() == [("capture", 1000), ("chargeback", 1000)]
+
+
 def test_an_outage_can_strike_one_provider(rig):
     rig.control("faults", outage=True, provider="adyen")
     expected = {"stripe": Result.SUCCEEDED, "adyen": Result.UNKNOWN}[rig.name]
