@@ -9,24 +9,23 @@ from benchmarks.measure import Result, Run, seconds_for
 from benchmarks.seed import NAME
 from benchmarks.spends import single_spends
 from payments.models import ProviderEvent
-from sandbox.client import SandboxClient
+from sandbox.client import tell_simulator
 
 IN_FLIGHT = 500
 
 
 @contextmanager
 def slow_provider() -> Iterator[None]:
-    api = SandboxClient()
-    api.simulate("faults", latency_ms=[1000, 3000], hold_webhooks=True)
+    tell_simulator("faults", latency_ms=[1000, 3000], hold_webhooks=True)
     try:
         yield
     finally:
-        api.simulate("faults")
+        tell_simulator("faults")
 
 
 def take_webhooks() -> Result:
     before = ProviderEvent.objects.count()
-    seconds = seconds_for(lambda: SandboxClient().simulate("tick"))
+    seconds = seconds_for(lambda: tell_simulator("tick"))
     return Result("Providers' webhooks, four at a time", (ProviderEvent.objects.count() - before) / seconds, "/s")
 
 

@@ -2,6 +2,7 @@
 
 import fcntl
 import time
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import cache
 
@@ -10,11 +11,11 @@ from django.conf import settings
 from django.db import connection
 from django.db.models import Max
 
-from core import clock
-from core.jobs import JOBS, Job, each, run_here, wake
+from core.jobs import JOBS, each, run_here, wake
 from core.models import JobRun
 from payments.models import Operation, Step
 from payments.runner import run_operations, unpaused
+from sandbox.client import tell_simulator
 from sandbox.clock import MovableClock
 from schedules.models import Charge
 from schedules.tasks import collect_charges
@@ -22,7 +23,7 @@ from schedules.tasks import collect_charges
 SHORTEST_STEP = timedelta(minutes=1)  # Beat's scans come no closer together.
 MOST_ROUNDS_A_STEP = 200  # A sandbox under load is never quiet, and must still answer.
 
-
+Agenda = dict[Callable[[], object], datetime]  # When each job, and the simulator, next has something to do.
 _clock_in = cache(MovableClock)
 
 
@@ -34,40 +35,44 @@ def advance_to(target: datetime) -> None:
     connection.close()
     with (settings.SANDBOX_DIR / "clock.lock").open("w") as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
-        next_due = _run_until_quiet()
-        while clock.now() < target:
-            MovableClock(settings.SANDBOX_DIR).move_to(
-                min(max(next_due or target, clock.now() + SHORTEST_STEP), target)
-            )
-            next_due = _run_until_quiet()
+        agenda = _run_until_quiet()
+        while now() < target:
+            next_step = max(min(agenda.values(), default=target), now() + SHORTEST_STEP)
+            _clock_in(settings.SANDBOX_DIR).move_to(min(next_step, target))
+            _run_due(agenda)
+            agenda = _run_until_quiet()
         # A job that runs by the calendar, such as the audit, runs once however many days went by.
         last_run = dict(JobRun.objects.values_list("name", "started_at"))
         calendar = [job for job in JOBS.values() if not job.next_due]
-        _run([job for job in calendar if job.name not in last_run or last_run[job.name] + job.every <= clock.now()])
+        _run_due({job: last_run[job.name] + job.every if job.name in last_run else now() for job in calendar})
 
 
-def _run(jobs: list[Job]) -> int:
-    rows: list[int] = []
+def _run_due(agenda: Agenda) -> bool:
+    """Says whether any of it found rows to handle."""
+    found: list[object] = []
     with run_here():
-        each(jobs, lambda job: rows.append(job()))
-    return sum(rows)
+        each([work for work, at in agenda.items() if at <= now()], lambda work: found.append(work()))
+    return any(found)
 
 
-def _run_until_quiet() -> datetime | None:
-    """Returns when there is next something to do."""
+def _run_until_quiet() -> Agenda:
     for _ in range(MOST_ROUNDS_A_STEP):
         history_before = _latest_step()
         drained = _drain()
         provider_due = _tick_simulator()
-        due = {job: job.next_due() for job in JOBS.values() if job.next_due}
-        ready = [job for job, at in due.items() if at and at <= clock.now()]
-        if not (_run(ready) or drained or _latest_step() != history_before):
+        agenda = _jobs_agenda()
+        had_due = any(at <= now() for at in agenda.values())
+        if not (_run_due(agenda) or drained or _latest_step() != history_before):
             break
     else:
-        return clock.now()
-    if ready:  # They found no rows, but may have moved their own times.
-        due |= {job: job.next_due() for job in ready if job.next_due}
-    return min(filter(None, [provider_due, *due.values()]), default=None)
+        provider_due = now()
+    if had_due:  # They found no rows, but may have moved their own times.
+        agenda = _jobs_agenda()
+    return {_tick_simulator: provider_due, **agenda} if provider_due else agenda
+
+
+def _jobs_agenda() -> Agenda:
+    return {job: at for job in JOBS.values() if job.next_due and (at := job.next_due())}
 
 
 def _latest_step() -> int | None:
@@ -83,9 +88,9 @@ def _drain() -> bool:
     with run_here():
         wake(run_operations, operations)
         wake(collect_charges, charges)
-    leased = Operation.objects.filter(run_at__isnull=False, lease_until__gt=clock.now())
+    leased = Operation.objects.filter(run_at__isnull=False, lease_until__gt=now())
     in_flight = list(leased.values_list("id", flat=True))
-    while in_flight and leased.filter(id__in=in_flight, lease_until__gt=clock.now()).exists():
+    while in_flight and leased.filter(id__in=in_flight, lease_until__gt=now()).exists():
         connection.close()
         time.sleep(0.05)
     return bool(operations or charges or in_flight)
@@ -94,7 +99,7 @@ def _drain() -> bool:
 def _tick_simulator() -> datetime | None:
     connection.close()
     try:
-        next_due = requests.post(f"{settings.SIMULATOR_URL}/_sim/tick", timeout=600).json()["next_due_at"]
+        next_due = tell_simulator("tick")["next_due_at"]
     except requests.ConnectionError:
         return None  # A provider that is down does not stop time.
     return next_due and datetime.fromisoformat(next_due)

@@ -20,7 +20,7 @@ from core.jobs import JOBS
 from core.models import Endpoint
 from core.refusals import Refused
 from payments.models import Payment
-from sandbox.client import SandboxClient
+from sandbox.client import SandboxClient, tell_simulator
 from schedules.models import Plan
 from wallets.models import Wallet
 
@@ -62,7 +62,7 @@ def _staff_work() -> None:
 def _charge_back(api: SandboxClient, payment_id: str) -> None:
     payment = api.get(f"payments/{payment_id}")
     if not payment["disputes"]:
-        api.simulate("disputes", provider_reference=payment["provider_reference"], amount=payment["amount"])
+        tell_simulator("disputes", provider_reference=payment["provider_reference"], amount=payment["amount"])
 
 
 def _payments(api: SandboxClient) -> None:

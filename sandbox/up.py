@@ -151,7 +151,7 @@ Quittance is ready. Ctrl-C stops it.
   Details    {folder.ready_file}
   Logs       {folder.logs}
 
-export URL={url} KEY={secrets.api_key}
+export URL={url} KEY={secrets.api_key} SIMULATOR_URL={folder.addresses["simulator_url"]}
 """
 
 

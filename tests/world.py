@@ -11,7 +11,6 @@ from threading import Barrier
 from unittest.mock import patch
 
 import redis
-import requests
 from django.conf import settings
 from django.db import connection
 from django.test import Client as Browser
@@ -22,6 +21,7 @@ from core.clients import issue_key
 from core.jobs import JOBS, run_here
 from payments.models import Operation, ProviderEvent
 from sandbox.advance import advance_to
+from sandbox.client import movements, tell_simulator
 from sandbox.clock import MovableClock
 from sandbox.trials import judge
 from sandbox.wipe import wipe_database
@@ -209,13 +209,10 @@ class World:
 
     def sim(self, path, **body):
         connection.close()
-        response = requests.post(f"{settings.SIMULATOR_URL}/_sim/{path}", json=body, timeout=60)
-        assert response.ok, response.text
-        return response.json()
+        return tell_simulator(path, **body)
 
     def movements(self, token=None):
-        query = {"token": token} if token else {}
-        return requests.get(f"{settings.SIMULATOR_URL}/_sim/movements", query, timeout=60).json()["results"]
+        return movements(token)
 
     def moved(self, token=None):
         return [(movement["kind"], movement["amount"]) for movement in self.movements(token)]

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from datetime import timedelta
 from random import Random
 from threading import Event
-from typing import Any
 
 import redis
 import requests
@@ -20,6 +19,7 @@ from django.db import connection
 from core import clock
 from core.models import JobRun
 from sandbox.advance import advance_to
+from sandbox.client import tell_simulator
 from sandbox.clock import MovableClock
 from sandbox.folder import DataFolder
 from sandbox.processes import LaunchError, Supervisor
@@ -76,9 +76,6 @@ class Chaos:
     def skip(self, span: timedelta) -> None:
         MovableClock(settings.SANDBOX_DIR).move_to(clock.now() + span)
 
-    def set_faults(self, **faults: Any) -> None:
-        requests.post(f"{settings.SIMULATOR_URL}/_sim/faults", json=faults, timeout=60).raise_for_status()
-
     def flush_redis(self) -> None:
         with redis.Redis.from_url(settings.REDIS_URL) as server:
             server.flushall()
@@ -90,7 +87,7 @@ class Chaos:
                 self.clients.step()
 
         stop = Event()
-        self.set_faults(**WEATHER)
+        tell_simulator("faults", **WEATHER)
         with ThreadPoolExecutor(CLIENTS) as pool:
             clients = [pool.submit(keep_asking) for _ in range(CLIENTS)]
             try:
@@ -99,7 +96,7 @@ class Chaos:
                 stop.set()
         for client in clients:
             client.result()
-        self.set_faults()
+        tell_simulator("faults")
 
     def kill_at_random(self, kills: int, deadline: float) -> None:
         victims: list[str] = []

@@ -12,7 +12,7 @@ from django.db import connection
 from core import clock
 from core.postgresql.base import LONGEST_SILENCE_MS
 from payments.models import Operation
-from sandbox.trials import judge
+from sandbox.client import movements, tell_simulator
 from sandbox.trials.chaos import CLIENTS, PAST_EVERY_LEASE, Chaos
 from sandbox.trials.stack import has_session
 from sandbox.trials.workload import Json
@@ -61,17 +61,17 @@ def charge_due_parts(run: Chaos, parts: int) -> None:
     check_in, only_part = str(clock.now().date() + timedelta(days=4)), {"percent": "100", "days_before_check_in": 2}
     with ThreadPoolExecutor(CLIENTS) as pool:
         list(pool.map(book, range(parts)))
-    run.set_faults(latency_ms=[0, 2000], lost_reply_rate=0.5, webhook_drop_rate=1)
+    tell_simulator("faults", latency_ms=[0, 2000], lost_reply_rate=0.5, webhook_drop_rate=1)
     run.skip(timedelta(days=3))
-    run.wait_for("the first charges", lambda: len(judge.movements()) > parts // 10)
+    run.wait_for("the first charges", lambda: len(movements()) > parts // 10)
     run.stack.kill(*WORKERS)
     run.flush_redis()
-    unrecorded = len(judge.movements()) - Plan.objects.filter(open=0).count()
-    run.set_faults()
+    unrecorded = len(movements()) - Plan.objects.filter(open=0).count()
+    tell_simulator("faults")
     run.stack.start(*WORKERS)
     run.skip(PAST_EVERY_LEASE)
     run.wait_for("every part to be paid", lambda: not Plan.objects.filter(open__gt=0).exists())
-    cards = [movement["token"] for movement in judge.movements()]
+    cards = [movement["token"] for movement in movements()]
     run.expect(
         len(cards) == len(set(cards)) == parts,
         f"{parts} due parts made {len(cards)} charges on {len(set(cards))} cards, "
@@ -88,12 +88,12 @@ def drain_on_sigterm(run: Chaos) -> None:
     run.stack.start("web")
 
     run.stack.terminate("worker-2")
-    run.set_faults(webhook_drop_rate=1)
+    tell_simulator("faults", webhook_drop_rate=1)
     capture = run.clients.ask("capture", f"payments/{hold['id']}/captures", amount=1000)
     run.wait_for("the call to begin", _in_flight)
     status, recorded = run.stack.terminate("worker-1"), Operation.load(capture["id"]).status
     run.expect((status, recorded) == (0, "succeeded"), "A worker records its call before it ends on SIGTERM")
-    run.set_faults()
+    tell_simulator("faults")
     run.stack.start(*WORKERS)
 
 

@@ -29,7 +29,7 @@ from sandbox.trials.fibers import Crash, Scheduler, current
 LONGEST_FREEZE = timedelta(minutes=5)  # Past every lease, and within the runner's margin on a key's life.
 
 
-class Job(NamedTuple):
+class WakeUp(NamedTuple):
     """A Celery message."""
 
     task: Task
@@ -49,7 +49,7 @@ class Hazards(logging.Handler):
         self.rate = 0.0  # The chance of each kind of mishap at each point where it can happen.
         self.injected: Counter[str] = Counter()
         self.findings: list[str] = []
-        self.in_transit: list[Job | Hook] = []
+        self.in_transit: list[WakeUp | Hook] = []
         self._database = connections["default"]  # Fibers share it, since none pauses inside a transaction.
         self._calls_in_flight: list[tuple[object, datetime]] = []
 
@@ -76,7 +76,7 @@ class Hazards(logging.Handler):
             for owner, name, stand_in in [
                 (database, "close", lambda: None),
                 (MovableClock, "now", lambda _: self.scheduler.now),
-                (Task, "apply_async", lambda task, arguments, *_, **__: self._queue(Job(task, arguments))),
+                (Task, "apply_async", lambda task, arguments, *_, **__: self._queue(WakeUp(task, arguments))),
                 (Outbox, "_post", lambda outbox, webhook: self._post(outbox, webhook)),
                 (clients, "time", SimpleNamespace(monotonic=lambda: self.scheduler.now.timestamp() // 60)),
                 (ids, "secrets", secrets),
@@ -161,7 +161,7 @@ class Hazards(logging.Handler):
             fiber.crashed |= isinstance(future.exception(), Crash)  # They were threads of one process.
         return result(future, timeout)
 
-    def _queue(self, message: Job) -> None:
+    def _queue(self, message: WakeUp) -> None:
         if not ((fiber := current()) and fiber.crashed):
             self.in_transit.append(message)
 

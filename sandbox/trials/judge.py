@@ -6,8 +6,6 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
 
-import requests
-from django.conf import settings
 from django.db.models import Q, QuerySet, Sum
 
 from core import outbox
@@ -17,12 +15,13 @@ from payments.models import Operation, Payment, ProviderEvent, Transfer
 from payments.reconciliation.imports import import_file
 from payments.reconciliation.models import Break
 from payments.reconciliation.outstanding import open_items
-from sandbox.trials.workload import PAID_ON_SCHEDULE, PROVIDERS, Json, Workload
+from sandbox.client import ask_simulator, movements
+from sandbox.simulator.records import INCOMING
+from sandbox.trials.workload import PAID_ON_SCHEDULE, PROVIDERS, Workload
 from schedules.models import Charge, Plan
 from wallets.models import Lot, Purchase, Spend
 
 LONGEST_CALM = timedelta(days=30)  # For the last plan's check-in, retries and deadline, and for every hold to lapse.
-INTO_CLEARING = ("capture", "refund_failed", "chargeback_reversed", "payout_returned")
 MOVING_MONEY = r"^(capture|refund|chargeback|payout)(_confirmed|_failed|_reversed)?$"
 
 
@@ -50,15 +49,11 @@ def broken_invariants() -> list[str]:
     return [f"Not true: {statement}: {rows[0]}" for statement, rows in run_checks().items() if rows]
 
 
-def movements() -> list[Json]:
-    return requests.get(f"{settings.SIMULATOR_URL}/_sim/movements", timeout=120).json()["results"]
-
-
 def wrong_charges() -> list[str]:
     """Holds the ledger against the simulator's own record, for each card and each payout account."""
     moved: Counter[tuple[str, str, str]] = Counter()
     for movement in movements():
-        sign = 1 if movement["kind"] in INTO_CLEARING else -1
+        sign = 1 if movement["kind"] in INCOMING else -1
         moved[movement["token"], movement["provider"], movement["currency"]] += sign * movement["amount"]
     tokens = dict(Payment.objects.values_list("id", "token"))
     # A payout that was read back after a restore has no call of its own.
@@ -119,7 +114,7 @@ def reconciliation_breaks() -> list[str]:
     findings = []
     for provider in PROVIDERS:
         with NamedTemporaryFile() as report:
-            report.write(requests.get(f"{settings.SIMULATOR_URL}/_sim/reports/{provider}", timeout=120).content)
+            report.write(ask_simulator(f"reports/{provider}").content)
             report.flush()
             import_file(Path(report.name), name=provider, source="a trial")
         findings += [f"No report settles the entry {entry}" for entry in open_items(provider).values()[:3]]

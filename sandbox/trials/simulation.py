@@ -11,7 +11,6 @@ from datetime import UTC, datetime, timedelta
 from random import Random
 from typing import Any
 
-import requests
 from django.conf import settings
 from django.db import connection
 from django.test import RequestFactory, override_settings
@@ -20,9 +19,10 @@ from config.wsgi import application
 from core.clients import issue_key
 from core.jobs import JOBS
 from core.models import Client, Scope
+from sandbox.client import movements, tell_simulator
 from sandbox.trials import judge
 from sandbox.trials.fibers import Crash, Scheduler
-from sandbox.trials.hazards import LONGEST_FREEZE, ConnectionLost, Hazards, Hook, Job
+from sandbox.trials.hazards import LONGEST_FREEZE, ConnectionLost, Hazards, Hook, WakeUp
 from sandbox.trials.workload import Json, Workload
 from sandbox.wipe import wipe_database
 from schedules.models import Plan
@@ -59,7 +59,7 @@ def simulate(seed: int, operations: int) -> Result:
         mishaps = run.hazards.injected + Counter({"repeated request": run.clients.repeats})
         run.alone(lambda: judge.repeat_every_request(run.clients))
         findings = run.hazards.findings + findings + judge.verdict(run.clients)
-        story = json.dumps([run.clients.answers, judge.movements()]).replace(settings.SIMULATOR_URL, "").encode()
+        story = json.dumps([run.clients.answers, movements()]).replace(settings.SIMULATOR_URL, "").encode()
     return Result(run.clients.operations, mishaps, findings, hashlib.sha256(story).hexdigest()[:12])
 
 
@@ -70,15 +70,13 @@ class Run:
         self.hazards = Hazards(self.scheduler)
         self.clients = Workload(seed, self._send)
         self._api_key = issue_key(Client.objects.create(pk=1, name="trial", scopes=Scope.values))
-        self._control = requests.Session()
-        self._control.trust_env = False
 
     def alone(self, work: Callable[[], object]) -> None:
         self._start(work)
         self.scheduler.run()
 
     def storm(self, operations: int) -> None:
-        self._simulator("reset")
+        tell_simulator("reset")
         self.alone(self.clients.set_up)
         self._change_weather()
         while self.clients.operations.total() < operations:
@@ -90,7 +88,7 @@ class Run:
     def calm(self) -> None:
         """The faults stop, clients get their answers, and the jobs run until nothing is due."""
         self.hazards.rate = 0
-        self._simulator("faults")
+        tell_simulator("faults")
         self._thaw()
         gap, end = timedelta(minutes=1), self.scheduler.now + judge.LONGEST_CALM
         while self.scheduler.now < end and (gap < LONGEST_GAP or self._is_pending()):
@@ -105,14 +103,14 @@ class Run:
                 return
 
     def _is_pending(self) -> bool:
-        return bool(self._simulator("tick")["next_due_at"] or judge.unfinished())
+        return bool(tell_simulator("tick")["next_due_at"] or judge.unfinished())
 
     def _change_weather(self) -> None:
         self.hazards.rate = self.dice.choice(MISHAP_RATES)
         rates = {fault: self.dice.choice(PROVIDER_FAULT_RATES) for fault in PROVIDER_FAULTS}
         outage = self.dice.random() < 0.1
         self.hazards.injected["provider outage"] += outage
-        self._simulator("faults", **rates, outage=outage, seed=self.dice.getrandbits(32))
+        tell_simulator("faults", **rates, outage=outage, seed=self.dice.getrandbits(32))
 
     def _pass_time(self) -> None:
         """No job runs in a leap, so to the product it is downtime, in which providers forget their keys."""
@@ -129,25 +127,33 @@ class Run:
 
     def _round(self, *, share: float) -> bool:
         """Starts a share of the jobs that are due, and of the messages on their way. Says if there was any."""
-        self._simulator("tick")
-        calm, now = share == 1, self.scheduler.now
+        tell_simulator("tick")
+        self._start_messages(share * 1.5)
+        self._start_jobs(share)
+        busy = bool(self.scheduler.fibers)
+        self.scheduler.run()
+        return busy
+
+    def _start_messages(self, share: float) -> None:
         messages, self.hazards.in_transit = self.hazards.in_transit, []
         for message in messages:
-            if self.dice.random() > share * 1.5:
+            if self.dice.random() > share:
                 self.hazards.in_transit.append(message)
             elif not self.hazards.strikes("lost message", 3):
                 for _ in range(1 + self.hazards.strikes("doubled message", 10)):
                     self._start(self._deliver, message)
             elif isinstance(message, Hook):
                 self.hazards.in_transit.append(message)  # A provider sends it again. The broker does not.
-        jobs = [job for job in BEAT if self.dice.random() < (share if job.next_due else 0.05 * (not calm))]
-        due = [job for job in jobs if not job.next_due or ((at := job.next_due()) and at <= now)]
-        for job in due:
-            for _ in range(1 + self.hazards.strikes("second beat", 5)):
-                self._start(job)
-        busy = bool(self.scheduler.fibers)
-        self.scheduler.run()
-        return busy
+
+    def _start_jobs(self, share: float) -> None:
+        for job in BEAT:
+            if job.next_due:
+                starts = self.dice.random() < share and (at := job.next_due()) and at <= self.scheduler.now
+            else:  # It runs by the calendar, so it would never let a calm end.
+                starts = share < 1 and self.dice.random() < 0.05
+            if starts:
+                for _ in range(1 + self.hazards.strikes("second beat", 5)):
+                    self._start(job)
 
     def _start(self, work: Callable[..., object], *arguments: object) -> None:
         self.scheduler.spawn(work, *arguments).add_done_callback(self._note_failure)
@@ -156,8 +162,8 @@ class Run:
         if (error := ended.exception()) and not isinstance(error, Crash | ConnectionLost):
             self.hazards.findings.append("".join(traceback.format_exception(error)))
 
-    def _deliver(self, message: Job | Hook) -> None:
-        if isinstance(message, Job):
+    def _deliver(self, message: WakeUp | Hook) -> None:
+        if isinstance(message, WakeUp):
             message.task.run(*message.arguments)
             return
         reply = self._serve("POST", f"provider-webhooks/{message.provider}", message.body, message.headers)
@@ -177,6 +183,3 @@ class Run:
         served = self.scheduler.spawn(lambda: b"".join(application(request.environ, lambda *_: len)))
         self.scheduler.wait(served.done)
         return None if isinstance(served.exception(), Crash) else served.result()
-
-    def _simulator(self, path: str, **body: Any) -> Json:
-        return self._control.post(f"{settings.SIMULATOR_URL}/_sim/{path}", json=body, timeout=60).json()

@@ -10,9 +10,9 @@ from threading import Lock
 from typing import Any
 
 import requests
-from django.conf import settings
 
 from core import clock
+from sandbox.client import tell_simulator
 from sandbox.simulator.tokens import ACCOUNTS, CARDS
 
 Json = dict[str, Any]
@@ -273,12 +273,11 @@ class Workload:
 
     def _simulate(self, kind: str, path: str, **body: Any) -> Json | None:
         try:
-            response = requests.post(f"{settings.SIMULATOR_URL}/_sim/{path}", json=body, timeout=120)
-            response.raise_for_status()
+            reply = tell_simulator(path, **body)
         except requests.RequestException:
             return None  # The provider is down, or nothing is captured yet.
         self.operations[kind] += 1
-        return response.json()
+        return reply
 
 
 def _processing(answer: Json) -> bool:
