@@ -1,6 +1,7 @@
 """Bounded load on the sandbox. It shares the machine's cores, so it speaks only as much HTTP as it must."""
 
 import asyncio
+import random
 import re
 import statistics
 import time
@@ -9,13 +10,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
-from uuid import uuid4
 
 import msgspec
 import psycopg
 from django.conf import settings
 
 _LENGTH = re.compile(rb"content-length: (\d+)", re.IGNORECASE)
+
+
+def new_key() -> str:
+    """As long as a UUID, and quicker to make."""
+    return random.randbytes(18).hex()
 
 
 @dataclass
@@ -45,7 +50,7 @@ class Load:
         while (started := time.perf_counter()) < until:
             path, body = self.make()
             data = msgspec.json.encode(body)
-            head = f"POST /v1/{path} HTTP/1.1\r\n{common}Idempotency-Key: {uuid4()}\r\nContent-Length: {len(data)}"
+            head = f"POST /v1/{path} HTTP/1.1\r\n{common}Idempotency-Key: {new_key()}\r\nContent-Length: {len(data)}"
             writer.write(f"{head}\r\n\r\n".encode() + data)
             length = _LENGTH.search(await reader.readuntil(b"\r\n\r\n"))
             reply = await reader.readexactly(int(length[1])) if length else b""

@@ -2,12 +2,11 @@
 
 import random
 from collections.abc import Callable, Iterator
-from uuid import uuid4
 
 import msgspec
 
 from benchmarks.hordak_peer import Hordak
-from benchmarks.load import Load, in_sql, over_http
+from benchmarks.load import Load, in_sql, new_key, over_http
 from benchmarks.measure import Result, Run, wait_until
 from benchmarks.pgledger import REVENUE_ACCOUNTS, Pgledger
 from benchmarks.seed import DATABASE_URL, player
@@ -23,7 +22,7 @@ BATCHES = "pgledger, batches of 100"
 
 
 def order(run: Run, name: str = "") -> Order:
-    return Order(name or player(random.randrange(run.wallets)), "sword", 1, str(uuid4()))
+    return Order(name or player(random.randrange(run.wallets)), "sword", 1, new_key())
 
 
 def single_spends(run: Run, connections: int, pause_seconds: float = 0) -> Load:

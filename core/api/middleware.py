@@ -17,8 +17,6 @@ def straight_to_the_api(get_response: Handler) -> Handler:
         response = view(request, **parameters)
         if isinstance(response, SimpleTemplateResponse):
             response.render()
-        if not response.streaming:
-            response["Content-Length"] = len(response.content)
         return response
 
     return middleware
