@@ -5,4 +5,4 @@ from core.sql_files import install
 
 class Migration(migrations.Migration):
     dependencies = [("core", "0001_initial")]
-    operations = [install(__file__, "lock.sql")]
+    operations = [install(__file__, "ids.sql"), install(__file__, "lock.sql")]

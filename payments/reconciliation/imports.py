@@ -1,9 +1,8 @@
 """Brings a report in: from a file, an upload or the provider. It is read whole before anything is kept."""
 
 import hashlib
-import json
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -11,6 +10,7 @@ from tempfile import NamedTemporaryFile
 from uuid import UUID
 
 from celery import shared_task
+from django.db import connection
 from django.db.models import Min
 
 from core import clock
@@ -21,8 +21,8 @@ from core.unit import unit_of_work
 from payments.models import Operation
 from payments.providers.reports.files import ReportFile
 from payments.providers.reports.lines import BadReport
-from payments.reconciliation import matching, outstanding
-from payments.reconciliation.models import BankPayout, Break, Feed, Report, UploadPart, subledger_for
+from payments.reconciliation import matching, outstanding, staging
+from payments.reconciliation.models import Feed, Report, UploadPart, subledger_for
 from payments.routing import adapter
 
 PART_BYTES = 2**20
@@ -33,16 +33,16 @@ UPLOAD_LEASE = timedelta(minutes=15)
 def import_file(
     path: Path, *, name: str, source: str, progress: Callable[[int], object] = int, **options: str
 ) -> Report:
-    """`progress` is given the percentage done. A file that is known is counted again, and adds nothing."""
+    """A file that is known is counted again, and adds nothing. Another thread tells `progress` the percentage done."""
     file, report = _identify(path, name, source, options)
-    provider, lines = report.provider, file.lines(lambda share: progress(int(share * READING_PERCENT)))
-    with matching.spooled(lines) as stage, matching.staged(provider, stage):
+    provider = report.provider
+
+    def fill() -> None:
+        staging.add_lines(provider, file.lines(lambda share: progress(int(share * READING_PERCENT))))
+
+    with staging.staged(provider, fill):
         report = Report.find(report.id) or report
-        matching.match(provider, report.id)
-        # The reports of later days may be next in line, so their items are left to the job.
-        if last_day := matching.last_day():
-            outstanding.flag_overdue(provider, last_day)
-        _count(report)
+        matching.match_report(report)
         report.finish()
         report.save()
         UploadPart.within(report.subledger).filter(report=report.id).delete()
@@ -58,21 +58,6 @@ def _identify(path: Path, name: str, source: str, options: dict[str, str]) -> tu
     with path.open("rb") as content:
         report_id = derived_id(subledger, "report", hashlib.file_digest(content, "sha256").hexdigest())
     return file, Report(id=report_id, subledger=subledger, provider=provider, name=name, source=source, options=options)
-
-
-def _count(report: Report) -> None:
-    on_payouts = Break.within(report.subledger).filter(payout__isnull=False)
-    differing = on_payouts.filter(kind=Break.Kind.PAYOUT_DIFFERS).exclude(status=Break.Status.CLEARED)
-    payouts = BankPayout.within(report.subledger).filter(id__in=differing.values("payout"))
-    [(report.first_day, report.last_day, report.rows, unmatched, report.left_out, totals)] = matching.query(
-        "count",
-        report.provider,
-        report=report.id,
-        first_imported_at=report.created_at,
-        due_until=outstanding.overdue_before().date() - timedelta(days=1),
-        differing_payouts=list(payouts.values_list("row", flat=True)),
-    )
-    report.matched, report.totals = report.rows - unmatched, json.loads(totals or "{}")
 
 
 @contextmanager
@@ -123,6 +108,11 @@ def import_upload(report_id: UUID | str) -> None:
     report = Report.load(report_id)
     waiting = Report.within(report.subledger).filter(pk=report.id, status=Report.Status.WAITING)
     parts = UploadPart.within(report.subledger).filter(report=report.id)
+
+    def note_progress(percent: int) -> None:
+        with closing(connection):
+            waiting.update(percent_done=percent, run_at=clock.now() + UPLOAD_LEASE)
+
     with _on_disk(streamed(bytes(part.content) for part in parts.order_by("id").iterator(8))) as path:
         if not waiting.exists():
             return
@@ -131,7 +121,7 @@ def import_upload(report_id: UUID | str) -> None:
                 path,
                 name=report.name,
                 source=report.source,
-                progress=lambda percent: waiting.update(percent_done=percent, run_at=clock.now() + UPLOAD_LEASE),
+                progress=note_progress,
                 **report.options,
             )
         except BadReport as problem:

@@ -6,7 +6,8 @@ from itertools import islice
 from uuid import UUID
 
 from django.conf import settings
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import BooleanField, Exists, OuterRef, QuerySet
+from django.db.models.expressions import RawSQL
 from django.db.models.functions import Greatest
 
 from core import clock
@@ -16,6 +17,12 @@ from ledger.models import Entry
 from payments.reconciliation.models import Break, Feed, Match, Report, Row, subledger_for
 
 REPORT_DUE_AFTER = timedelta(hours=37)  # From the start of its day. Stripe's is ready after 36.
+# An entry from before the last check is matched, or has had a break.
+RECENT_OR_TROUBLED = """(subledger, id) IN (
+    SELECT subledger, id FROM ledger_entry WHERE account = 'clearing' AND party = %s AND posted_at >= %s
+    UNION ALL
+    SELECT core_subledger_of(cause), entry FROM reconciliation_break WHERE subledger = %s AND entry IS NOT NULL
+)"""
 
 
 def overdue_before() -> datetime:
@@ -31,16 +38,11 @@ def overdue_before() -> datetime:
 
 def open_items(provider: str) -> QuerySet[Entry]:
     subledger = subledger_for(provider).id
-    matches = Match.within(subledger)
     # What is posted in the provider's own subledger settles the items, and is none itself.
     entries = Entry.objects.filter(account=Code.CLEARING, party=provider).exclude(subledger=subledger)
     if checked_until := Feed.objects.filter(pk=provider).values_list("checked_until", flat=True).first():
-        # An earlier entry that is still open has had a break.
-        breaks = Break.within(subledger).filter(~Exists(matches.filter(entry=OuterRef("entry"))), entry__isnull=False)
-        causes = list(breaks.values_list("cause", flat=True))
-        troubled = Q(subledger__in={subledger_of(cause) for cause in causes}, cause__in=causes)
-        entries = entries.filter(Q(posted_at__gte=checked_until) | troubled)
-    return entries.exclude(Exists(matches.filter(entry=OuterRef("id"))))
+        entries = entries.filter(RawSQL(RECENT_OR_TROUBLED, [provider, checked_until, subledger], BooleanField()))
+    return entries.exclude(Exists(Match.within(subledger).filter(entry=OuterRef("id"))))
 
 
 def rows_of(provider: str, cause: UUID) -> QuerySet[Row]:

@@ -2,12 +2,13 @@
 
 from uuid import UUID
 
+from core.ids import subledger_of
 from core.locks import locked
 from core.refusals import Invalid, Refusal, Refused
 from ledger.chart import Code
+from ledger.models import Entry
 from payments.reconciliation import bank, postings
 from payments.reconciliation.models import Break, Match, Row
-from payments.reconciliation.outstanding import open_items
 
 ACCOUNTS = {Break.Status.ADJUSTED: Code.ADJUSTMENTS, Break.Status.WRITTEN_OFF: Code.WRITE_OFFS}
 # Where the difference lies until then.
@@ -57,7 +58,8 @@ def _settle(found: Break, account: Code) -> postings.Legs:
         row.save()
         figures = postings.Figures(*(getattr(row, name) for name in postings.Figures._fields))
         legs.update(postings.row_legs(figures, account))
-    if found.entry and (entry := open_items(found.provider).filter(pk=found.entry).first()):
+    if found.cause and found.entry and not Match.within(found.subledger).filter(entry=found.entry).exists():
+        entry = Entry.within(subledger_of(found.cause)).get(pk=found.entry)
         Match.objects.create(subledger=found.subledger, entry=entry.id, row=found.row_id)
         legs[Code.CLEARING, entry.currency] -= entry.amount
         legs[account, entry.currency] += entry.amount

@@ -45,12 +45,10 @@ class Load:
             self.acknowledged.append(self._spend(client, turn))
 
     def _spend(self, client: SandboxClient, turn: int) -> str:
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        path, deadline = f"wallets/p{turn % PLAYERS}/spends", time.monotonic() + PATIENCE_SECONDS
         while True:
             try:
-                return client.post(f"wallets/p{turn % PLAYERS}/spends", f"k{turn}", item="sword", expected_price=1)[
-                    "id"
-                ]
+                return client.post(path, f"k{turn}", item="sword", expected_price=1)["id"]
             except requests.RequestException as error:
                 if time.monotonic() > deadline:
                     raise LaunchError(f"A spend still failed after {PATIENCE_SECONDS} seconds: {error}") from error

@@ -1,25 +1,7 @@
 -- Pairs the staged lines that are not booked with our entries in `clearing`, and stores the result.
 
--- The payment or payout that each line names. The two lie in different subledgers, so only references cross.
-CREATE TEMP TABLE named ON COMMIT DROP AS
-WITH asked AS MATERIALIZED (
-    SELECT line, coalesce(nullif(payment_reference, ''), reference) AS name, payment_reference = '' AS by_source
-    FROM staged WHERE NOT booked AND (payment_reference <> '' OR reference <> '')
-)
-SELECT DISTINCT ON (line) * FROM (
-    SELECT line, subledger, coalesce(payment_id, id) AS cause
-    FROM asked JOIN payments_operation ON provider_reference = name WHERE provider = %(provider)s
-    UNION ALL
-    SELECT line, subledger, id FROM asked JOIN payments_payment  -- The index is on the hash.
-        ON (hashtext(lower(charge_reference)), charge_reference) = (hashtext(lower(name)), name)
-    WHERE by_source AND provider = %(provider)s
-    UNION ALL
-    SELECT line, subledger, payment_id FROM asked JOIN payments_dispute ON provider_reference = name WHERE by_source
-) AS found;
-ANALYZE named;
-
 CREATE TEMP TABLE ours ON COMMIT DROP AS
-WITH causes AS MATERIALIZED (SELECT subledger, cause FROM named)
+WITH causes AS MATERIALIZED (SELECT owner, cause FROM staged WHERE NOT booked)
 SELECT id AS entry, cause, -amount AS amount, replace(kind, '_confirmed', '') COLLATE "C" AS kind, currency COLLATE "C"
 FROM ledger_entry WHERE account = 'clearing' AND party = %(provider)s AND (subledger, cause) IN (TABLE causes);
 ANALYZE ours;
@@ -30,7 +12,7 @@ WITH theirs AS (
     SELECT id, cause, kind, amount, currency, fault, row_number() OVER (
         PARTITION BY cause, amount, kind, currency ORDER BY fault IS NOT NULL, held_report IS NULL, line
     ) AS nth
-    FROM staged LEFT JOIN named USING (line) WHERE NOT booked
+    FROM staged WHERE NOT booked
 ), outstanding AS (
     SELECT *, row_number() OVER (PARTITION BY cause, amount, kind, currency ORDER BY entry) AS nth FROM ours o
     WHERE NOT EXISTS (SELECT FROM reconciliation_match m WHERE m.subledger = %(subledger)s AND m.entry = o.entry)
@@ -101,10 +83,11 @@ INSERT INTO reconciliation_row (
     id, subledger, report_id, cause, amount, fee, net, line, copy, day, adds_up, booked, fee_passed_on,
     key, type, kind, batch, payment_reference, reference, our_key, currency, net_currency, problem
 )
-SELECT id, %(subledger)s, %(report)s, j.cause, amount, fee, net, line, copy, day, adds_up, j.problem = '',
-    fee_entry IS NOT NULL, key, type, s.kind, batch, payment_reference, reference, our_key, currency, net_currency,
-    j.problem
-FROM staged s JOIN judged j USING (id) WHERE held_report IS NULL;
+SELECT id, %(subledger)s, %(report)s, cause, amount, fee, net, line, copy, day, adds_up, coalesce(problem, '') = '',
+    fee_entry IS NOT NULL, key, type, kind, batch, payment_reference, reference, our_key, currency, net_currency,
+    coalesce(problem, '')
+FROM staged LEFT JOIN (SELECT id, problem, fee_entry FROM judged WHERE problem <> '' OR fee_entry IS NOT NULL) AS few USING (id)
+WHERE held_report IS NULL;
 
 UPDATE reconciliation_row r SET
     cause = j.cause, problem = j.problem, booked = j.problem = '', fee_passed_on = fee_entry IS NOT NULL,

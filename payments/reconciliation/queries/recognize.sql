@@ -28,7 +28,7 @@ WITH held AS MATERIALIZED (
 UPDATE staged SET
     id = coalesce(t.id, staged.id), copy = l.copy, booked = t.booked IS TRUE, key_is_held = l.key_is_held,
     tells_batch = staged.batch <> '' AND t.batch = '',
-    held_report = t.report_id, held_cause = t.cause, held_problem = t.problem,
+    held_report = t.report_id, held_problem = t.problem, cause = coalesce(staged.cause, t.cause),
     payment_reference = greatest(l.payment_reference, t.payment_reference),
     reference = greatest(l.reference, t.reference),
     restated_by = CASE WHEN l.copy = 1 AND (s.currency, s.net_currency) = (l.currency, l.net_currency) THEN

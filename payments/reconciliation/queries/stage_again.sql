@@ -15,7 +15,7 @@ WITH broken AS MATERIALIZED (
         SELECT hashtext(lower(charge_reference)), charge_reference FROM payments_payment
     )
 )
-INSERT INTO staged
+INSERT INTO incoming
 -- Two versions with the same figures would be taken for a file's two copies, so only the later is staged.
 SELECT DISTINCT ON (key, net, fee, kind, net_currency)
     id, key, type, kind, day, batch, payment_reference, reference, our_key, amount, currency, fee, net, net_currency, adds_up

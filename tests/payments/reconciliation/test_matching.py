@@ -10,7 +10,7 @@ from core.invariants import run_checks
 from ledger.models import Entry
 from payments.models import Operation
 from payments.providers.base import Call
-from payments.reconciliation import bank, imports, outstanding
+from payments.reconciliation import bank, imports, outstanding, staging
 from payments.reconciliation.models import BankPayout, Break, Match, Report, Row
 from payments.routing import adapter
 from sandbox.wipe import triggers_off
@@ -60,7 +60,8 @@ def test_a_clean_month_has_no_breaks(world, provider, finance):
     assert finance.books("CHF") == {"conversion": -7031, "provider_fees": fee, "bank": 7031 - fee}
 
 
-def test_planted_breaks_are_exactly_those_reported(world, provider, finance):
+def test_planted_breaks_are_exactly_those_reported(world, provider, finance, monkeypatch):
+    monkeypatch.setattr(staging, "STAGED_TOGETHER", {"stripe": 1, "adyen": 3}[provider])  # Batches change nothing.
     for amount in range(1000, 7000, 1000):
         world.pay(amount)
     world.advance()

@@ -1,0 +1,29 @@
+"""Runs the statements that lie beside this file."""
+
+from pathlib import Path
+from typing import Any
+
+from django.db import connection
+
+from core import clock
+from core.ids import derived_id
+from payments.reconciliation.models import subledger_for
+from payments.reconciliation.postings import SELF_BOOKING
+
+
+def run(name: str, provider: str, **parameters: object) -> list[tuple[Any, ...]]:
+    subledger = subledger_for(provider).id
+    common = {
+        "provider": provider,
+        "subledger": subledger,
+        "id_prefix": derived_id(subledger).hex[:16],
+        "self_booking": [kind.value for kind in SELF_BOOKING],
+        "now": clock.now(),
+    }
+    return fetch(Path(__file__).with_name(f"{name}.sql").read_text(), common | parameters)
+
+
+def fetch(sql: str, parameters: Any = None) -> list[tuple[Any, ...]]:
+    with connection.cursor() as cursor:
+        cursor.execute(sql, parameters)
+        return cursor.fetchall() if cursor.description else []
