@@ -2,8 +2,10 @@
 
 import logging
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
+from threading import Semaphore
 
 import redis
 from django.conf import settings
@@ -14,6 +16,7 @@ from redis.retry import Retry
 from core.refusals import Refusal, Refused
 
 logger = logging.getLogger(__name__)
+_drawn: defaultdict[str, Semaphore] = defaultdict(lambda: Semaphore(0))  # This process's unused tokens.
 
 # A token bucket, kept as the time at which it is full again. Times are in microseconds.
 _TAKE = """
@@ -49,6 +52,17 @@ def take(buckets: Sequence[str], *, per_second: float, burst: int, patience_seco
         logger.warning("Redis is out of reach, so rate limits are off")
         return [0.0] * len(keys)
     return [wait / 1e6 for wait in waits]
+
+
+def admit(bucket: str, per_second: int) -> None:
+    """Refuses a call that is over the rate. Tokens are drawn 10 ms' worth at a time, so few calls ask Redis."""
+    if not _drawn[bucket].acquire(blocking=False):
+        count = math.ceil(per_second / 100)
+        [wait] = take([bucket], per_second=per_second / count, burst=per_second // count)
+        if wait:
+            raise too_fast(wait)
+        if count > 1:
+            _drawn[bucket].release(count - 1)
 
 
 def too_fast(wait_seconds: float) -> Refused:

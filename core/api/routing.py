@@ -145,9 +145,7 @@ class Routes:
         if client.merchant and self.scope in (Scope.WALLETS, None):
             raise Refused(Refusal.FORBIDDEN, "This is not for a client that is bound to one merchant.")
         if rate := settings.CLIENT_REQUESTS_PER_SECOND:
-            [wait] = limits.take([f"client:{client.pk}"], per_second=rate, burst=rate)
-            if wait:
-                raise limits.too_fast(wait)
+            limits.admit(f"client:{client.pk}", rate)
 
     @property
     def urls(self) -> list[URLPattern]:

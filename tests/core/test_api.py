@@ -1,5 +1,7 @@
 import json
 import re
+import time
+from contextlib import suppress
 from urllib.parse import urlencode
 
 import pytest
@@ -8,8 +10,10 @@ from django.test import Client as Browser
 from drf_spectacular.validation import validate_schema
 
 from config.reference.examples import example_bodies
+from core import limits
 from core.clients import issue_key
 from core.models import ApiKey, Event, Request
+from core.refusals import Refused
 from payments.models import Payment
 from tests.core.test_openapi import operations
 from tests.factories import ClientFactory, MerchantFactory
@@ -133,6 +137,15 @@ def test_a_flood_gets_429_and_leaves_the_key_usable(world, settings):
     assert (refused.http, refused.headers["Retry-After"]) == (429, "1")
     settings.CLIENT_REQUESTS_PER_SECOND = 0
     assert world.pay(key="k").replayed is False
+
+
+def test_a_high_rate_admits_a_whole_second_of_calls_and_then_no_more_than_the_rate(world):
+    started, admitted = time.monotonic(), 0
+    with suppress(Refused):
+        while admitted < 100_000:
+            limits.admit("busy", 1000)
+            admitted += 1
+    assert 1000 <= admitted <= 1000 * (1 + time.monotonic() - started)
 
 
 def test_a_key_is_stored_only_as_its_hash(world, capsys):
