@@ -17,7 +17,9 @@ NAME_PATTERN = r"^(?!\.+$)[^\x00-\x20\x7f/]([^\x00-\x1f\x7f/]*[^\x00-\x20\x7f/])
 TEXT_PATTERN = r"^[^\x00]*$"
 KEY_PATTERN = r"^[\x20-\x7e]+$(?!\n)"
 TOKEN_PATTERN = r"^(?![1-7]([ _.-]?[0-9]){11,18}$)[\x21-\x7e]+$(?!\n)"
+MONTH_PATTERN = r"^(2[0-9]{3}-(0[1-9]|1[0-2]))?$(?!\n)"
 _IN_WORDS = {
+    MONTH_PATTERN: "a month such as 2027-03",
     NAME_PATTERN: "an ID with no slash, no control character and no space at either end",
     TEXT_PATTERN: "text with no NUL character",
     KEY_PATTERN: "printable ASCII characters",

@@ -12,7 +12,7 @@ import msgspec
 from django.http import StreamingHttpResponse
 
 from core.exports import Amount, csv_download
-from core.fields import Body, check_currency
+from core.fields import MONTH_PATTERN, Body, check_currency
 from core.locks import one_snapshot, streamed
 from core.money import CREDITS
 from core.refusals import Invalid
@@ -25,7 +25,7 @@ Moment = Annotated[
     str,
     msgspec.Meta(max_length=40, description="A day of the books, which counts whole, or an RFC 3339 time."),
 ]
-Month = Annotated[str, msgspec.Meta(pattern=r"^(2[0-9]{3}-(0[1-9]|1[0-2]))?$(?!\n)", description="Such as 2027-03.")]
+Month = Annotated[str, msgspec.Meta(pattern=MONTH_PATTERN, description="Such as 2027-03.")]
 CurrencyOrCredits = Annotated[str, msgspec.Meta(max_length=7, description="An ISO 4217 code, or `credits`.")]
 
 

@@ -7,8 +7,9 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
+from core.paging import page_of
 from ledger.models import Entry
 from ledger.reporting import Between, Money, Row, link
 from ledger.selectors import books_snapshot, totals
@@ -27,6 +28,9 @@ class EntryRow(Row):
     balance: Money | None
 
 
+COLUMNS = ("posted_at", "pk", "posting", "kind", "account", "party", "cause", "currency", "amount")
+
+
 @dataclass
 class Lines:
     """Entries, oldest first, with a running balance if there is an opening one."""
@@ -35,29 +39,20 @@ class Lines:
     opening: int | None = None
 
     def __iter__(self) -> Iterator[EntryRow]:
-        return self._running(self._in_order().iterator(), self.opening)
+        return _running(self.entries.values_list(*COLUMNS).order_by("posted_at", "pk").iterator(), self.opening)
 
     def page(self, position: Any, limit: int) -> tuple[list[EntryRow], Any]:
-        entries, balance = self._in_order(), self.opening
-        if position:
-            posted_at, entry_id, balance = position
-            entries = entries.filter(Q(posted_at__gt=posted_at) | Q(id__gt=entry_id), posted_at__gte=posted_at)
-        rows = list(self._running(entries[: limit + 1], balance))
-        if len(rows) <= limit:
-            return rows, None
-        last = rows[limit - 1]
-        return rows[:limit], [last.posted_at.isoformat(), last.id, last.balance]
+        after, balance = position or (None, self.opening)
+        entries, after = page_of(self.entries.values_list(*COLUMNS, named=True), "posted_at", after, limit)
+        rows = list(_running(entries, balance))
+        return rows, after and [after, rows[-1].balance]
 
-    def _in_order(self) -> QuerySet[Entry, Any]:
-        columns = [name for name in EntryRow.__struct_fields__ if name not in ("balance", "links")]
-        return self.entries.order_by("posted_at", "id").values(*columns)
 
-    @staticmethod
-    def _running(entries: Iterable[dict[str, Any]], balance: int | None) -> Iterator[EntryRow]:
-        for entry in entries:
-            if balance is not None:
-                balance += entry["amount"]
-            yield EntryRow(**entry, balance=balance)
+def _running(entries: Iterable[Any], balance: int | None) -> Iterator[EntryRow]:
+    for entry in entries:
+        if balance is not None:
+            balance += entry[-1]
+        yield EntryRow(*entry, balance=balance)  # type: ignore[misc]
 
 
 def statement(query: Between, **where: Any) -> Lines:

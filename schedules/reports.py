@@ -11,7 +11,7 @@ from core import clock
 from core.refusals import Invalid
 from ledger import calendar
 from ledger.reporting import AsOf, Between, Money, Month, Query, Row, link, report
-from schedules.models import WAITING, Charge, MonthEnd
+from schedules.models import LIVE, WAITING, Charge, MonthEnd
 
 DAYS_AHEAD = 30
 
@@ -164,7 +164,7 @@ def failed_charges(query: AtMonthEnd) -> Iterable[ChargeRow]:
     """The parts that have failed for good and are still owed, oldest first."""
     if query.month_end:
         return _kept(query, "failed", ChargeRow)
-    return _listed(_charges(query, status=Charge.Status.FAILED))
+    return _listed(_charges(query, status=Charge.Status.FAILED, plan__status__in=LIVE))
 
 
 def keep_month_end(month: date) -> bool:

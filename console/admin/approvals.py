@@ -10,8 +10,7 @@ from django.http import HttpRequest
 from console.kit import actions
 from console.kit.actions import ACTIONS, Action, Effect
 from console.kit.display import Badge, Button, Link, Story, link, list_link, may_view, words
-from console.kit.paging import Tab
-from console.kit.records import RecordAdmin
+from console.kit.records import RecordAdmin, Tab
 from console.models import StaffAction
 from console.roles import EVERYONE, FINANCE, Role, has_role
 from core.refusals import Refusal, Refused
@@ -66,8 +65,8 @@ class Reject(Decision):
 @admin.register(StaffAction)
 class StaffActionAdmin(RecordAdmin):
     title, section, icon = "Approvals and audit log", "", "verified_user"
-    columns = ["action", "status", "amount", "user", "effect", "reason", "created_at"]
-    facts = ["about", "decided_by", "id"]
+    columns = ["action", "status", "amount", "user", "about", "effect", "reason", "created_at"]
+    facts = ["decided_by", "id"]
     also_exported = ["decided_by", "target_model", "target_id"]
     related = ["user", "decision__user"]
     tabs = [Tab("All"), Tab("Requests", Q(status=StaffAction.Status.REQUESTED))]

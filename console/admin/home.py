@@ -33,15 +33,18 @@ def _audit_tile(audit: JobHealth) -> dict[str, object]:
     return tile | {"figure": figure, "note": note, "tone": "good" if figure == "Passed" else "bad"}
 
 
-def _late_jobs_tile(late: int) -> dict[str, object]:
-    tile = {"title": "Late jobs", "advice": "Check that beat, a worker and Redis run.", "url": url_of(PeriodicTask)}
-    return tile | {"figure": late, "tone": "bad" if late else ""}
+def _beat_tile(job: JobHealth) -> dict[str, object]:
+    """A job that runs every few seconds stands for them all."""
+    tile = {"title": "Background jobs", "advice": "They need beat, a worker and Redis.", "url": url_of(PeriodicTask)}
+    if not (job.run and job.run.succeeded_at):
+        return tile | {"figure": "Not yet", "tone": "wait"}
+    return tile | ({"figure": "Stopped", "tone": "bad"} if job.is_late else {"figure": "Running", "tone": "good"})
 
 
 @page("")
 def home(request: HttpRequest) -> HttpResponse:
     jobs = {job.name: job for job in job_health()}
-    health = [_audit_tile(jobs["audit"]), _late_jobs_tile(sum(job.has_stopped for job in jobs.values()))]
+    health = [_audit_tile(jobs["audit"]), _beat_tile(jobs["relay_events"])]
     health += [_tile(request, watch) for watch in WATCHES if watch.alarming]
     work = [_tile(request, watch) for watch in WATCHES if not watch.alarming]
     coming_due, is_cut_short = charts.coming_due()

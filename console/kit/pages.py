@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.contrib import admin
-from django.core.exceptions import PermissionDenied
+from django.core import signing
+from django.core.exceptions import BadRequest, PermissionDenied
 from django.http import HttpRequest
 from django.http.response import HttpResponseBase
 from django.template.response import TemplateResponse
@@ -21,6 +22,7 @@ from django.urls import reverse
 from console.kit.display import url_of
 from console.roles import EVERYONE, Roles, has_role
 
+PAGE_SIZE = 100
 View = Callable[..., HttpResponseBase]
 # The first has no heading and is always open. The others fold away.
 SECTIONS = ("", "Finance", "Operations", "Records", "Settings")
@@ -76,3 +78,11 @@ def navigation(request: HttpRequest) -> list[dict[str, Any]]:
             item = {"title": place.title, "icon": place.icon, "link": url, "active": request.path.startswith(url)}
             items[place.section].append(item)
     return [{"title": section, "items": items[section], "collapsible": bool(section)} for section in SECTIONS]
+
+
+def signed_position(cursor: str | None, salt: str) -> Any:
+    """A position that holds a running balance is signed, so that no address can make a page show a false one."""
+    try:
+        return signing.loads(cursor, salt=salt) if cursor else None
+    except signing.BadSignature as error:
+        raise BadRequest("The position in this address is not valid.") from error

@@ -10,10 +10,10 @@ its table and makes the same queries however many rows it shows, so a column rea
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlencode
 from uuid import UUID
 
@@ -25,14 +25,14 @@ from django.db.models import Model, OuterRef, Q, QuerySet, Subquery
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.http.response import HttpResponseBase
 from django.urls import URLPattern, path, reverse
+from django.utils.text import slugify
 from unfold.admin import ModelAdmin
 
 from console import search
 from console.kit import action_page, actions, timeline
 from console.kit.actions import Action
 from console.kit.display import Badge, Button, Link, Reference, Story, Table, link, url_of, words
-from console.kit.pages import render, require_role
-from console.kit.paging import Tab, every_row, page_of
+from console.kit.pages import PAGE_SIZE, render, require_role
 from console.monitoring.watches import WATCHES
 from console.roles import BOOKKEEPERS, EVERYONE, Roles, has_role
 from core import clock
@@ -40,7 +40,20 @@ from core.exports import Amount, csv_download
 from core.ids import subledger_of
 from core.models import Subledger
 from core.money import CREDITS
+from core.paging import every_row, page_of
 from core.records import Record
+
+
+class Tab(NamedTuple):
+    """A part of a list. An index has to serve it, and the field that orders it is never empty in it."""
+
+    label: str
+    where: Q | Callable[[], QuerySet[Any]] = Q()
+    order: str = ""  # The admin's own `order` by default.
+
+    @property
+    def slug(self) -> str:
+        return slugify(self.label)
 
 
 class RecordAdmin(ModelAdmin):
@@ -114,7 +127,7 @@ class RecordAdmin(ModelAdmin):
             unnamed = value if isinstance(value, str) else f"Open the {field.related_model._meta.verbose_name}"
             return link(field.related_model, value, str(getattr(row, name)) if name in self.related else unnamed)
         if name in self.money_fields:
-            return Amount(value, self.currency_of(row))
+            return Amount(int(value), self.currency_of(row))
         if name == "status":
             return Badge(value)
         if name.endswith("_reference"):
@@ -162,7 +175,7 @@ class RecordAdmin(ModelAdmin):
             rows = self.with_related(rows.filter(self.visible_to(request), **_with_zones(chosen)))
             if "export" in request.GET:
                 return self.export(request, rows, order)
-            found, following = page_of(rows, order, tuple(after) or None)  # type: ignore[arg-type]
+            found, following = page_of(rows, order, after, PAGE_SIZE)
         except (ValidationError, ValueError, DataError) as error:
             raise BadRequest("A filter or the position in this address is not valid.") from error
         here = "?" + urlencode({"tab": tab.slug, **chosen})

@@ -26,11 +26,6 @@ class JobHealth:
             return self.every < LEAST_GRACE or bool(self.run and self.run.error)
         return clock.now() - self.run.succeeded_at > self.every + max(self.every / 4, LEAST_GRACE)
 
-    @property
-    def has_stopped(self) -> bool:
-        """Late, and not just waiting for its first run."""
-        return bool(self.run and self.run.succeeded_at) and self.is_late
-
 
 def job_health() -> list[JobHealth]:
     """Staff can pause a job or change its interval, and beat's own table holds both."""

@@ -5,11 +5,12 @@ from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
 from django.core import signing
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from rest_framework.utils.urls import replace_query_param
 
 from core.api.routing import Call
 from core.fields import Body, Text
+from core.paging import page_of
 from core.refusals import Invalid
 
 T = TypeVar("T")
@@ -42,10 +43,5 @@ def position_in(call: Call, query: PageQuery) -> Any:
 
 
 def newest_first(call: Call, query: PageQuery, records: QuerySet[Any], present: Callable[[Any], T]) -> Page[T]:
-    if position := position_in(call, query):
-        created_at, record_id = position
-        records = records.filter(Q(created_at__lt=created_at) | Q(pk__lt=record_id), created_at__lte=created_at)
-    rows = list(records.order_by("-created_at", "-pk")[: query.limit + 1])
-    shown = rows[: query.limit]
-    link = next_url(call, [shown[-1].created_at.isoformat(), str(shown[-1].pk)]) if rows != shown else None
-    return Page([present(row) for row in shown], link)
+    rows, position = page_of(records, "-created_at", position_in(call, query), query.limit)
+    return Page([present(row) for row in rows], position and next_url(call, position))

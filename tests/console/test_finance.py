@@ -43,6 +43,7 @@ def test_every_report_opens_for_bookkeepers_and_for_nobody_else(world, ann):
         assert (page.http, support.open(page.url).http) == (200, 403), name
         assert "<b>bold" not in page.html or name == "journal.beancount"
     assert "as_of: Expected a day" in ann.open("/admin/reports/trial-balance?as_of=soon")
+    assert "month_end: Expected a month such as" in ann.open("/admin/reports/failed-charges?month_end=March")
     assert ann.open("/admin/reports/entries?cursor=1").http == 400
     assert auditor.open("/admin/ledger/period/do/close-a-month/").http == 403
 

@@ -57,7 +57,7 @@ def test_probes_need_no_key_no_tls_and_no_host_name(quiet_world, settings):
     assert Browser().get("/v1/payments").status_code == 301
 
 
-def test_the_health_check_fails_within_three_minutes_of_beat_stopping(world):
+def test_the_health_check_fails_within_three_minutes_of_beat_stopping(world, operator):
     assert "scan_charges" in late_jobs()  # Beat has never run.
     beat(world)
     world.set_clock(world.now + timedelta(seconds=70))
@@ -65,6 +65,7 @@ def test_the_health_check_fails_within_three_minutes_of_beat_stopping(world):
 
     world.set_clock(world.now + timedelta(seconds=90))
     assert {"scan_charges", "relay_events", "sweep_operations"} <= set(late_jobs())
+    assert "Background jobs Stopped" in operator.open("/admin/")
     beat(world)
     assert late_jobs() == []
 

@@ -95,6 +95,7 @@ def test_a_person_ends_an_outcome_that_stays_unknown(world, operator, support):
     world.set_clock(world.now + timedelta(days=8))
     world.advance(minutes=1)
     page = operator.open(Operation, Operation.objects.get().pk)
+    assert "Authorization of 10.00 EUR" in page
     assert support.open(page.href("Resolve outcome")).http == 403
     assert "needs the provider's reference" in page.click("Resolve outcome").confirm(finding="succeeded")
     page.click("Resolve outcome").confirm(finding="failed")

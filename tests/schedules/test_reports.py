@@ -31,10 +31,13 @@ def test_upcoming_charges_are_summed_by_day_and_currency(world):
 def test_failed_charges_are_listed_with_their_age(world):
     halves = [{"percent": "50", "at": "booking"}, {"percent": "50", "days_before_check_in": 29}]
     world.book(token="tok_ok_once", booking="=b1", parts=halves)
+    world.book(token="tok_declined", booking="never booked")
     world.advance(days=4, hours=12)
 
     [row] = world.download("reports/failed-charges.csv")
     assert (row["booking"], row["amount"], row["days_overdue"]) == ("'=b1", "200.00", "3")
+    world.post("plans/=b1/cancel")
+    assert table(world, "reports/failed-charges", "booking") == []
 
 
 def test_a_month_end_keeps_its_failed_and_upcoming_charges_whatever_happens_later(world):

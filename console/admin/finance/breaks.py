@@ -12,8 +12,7 @@ from console.admin.finance.reconciliation import ROW_IN_BRIEF, cause_link
 from console.kit.actions import Action, Effect
 from console.kit.common_actions import AddNote
 from console.kit.display import Button, Story, Table, counted, words
-from console.kit.paging import Tab
-from console.kit.records import RecordAdmin, admin_of
+from console.kit.records import RecordAdmin, Tab, admin_of
 from console.monitoring.watches import EXPIRED_HOLDS
 from console.roles import BOOKKEEPERS, FINANCE
 from core import clock
@@ -118,9 +117,6 @@ class BreakAdmin(RecordAdmin):
 
     def show_age(self, row: Break) -> str:
         return counted(max(((row.closed_at or clock.now()).date() - row.day).days, 0), "day")
-
-    def show_owner(self, row: Break) -> str | None:
-        return str(row.owner) if row.owner else None
 
     def list_buttons(self, request: HttpRequest) -> list[Button]:
         return [

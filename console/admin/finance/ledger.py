@@ -12,9 +12,6 @@ class AccountAdmin(RecordAdmin):
     roles = BOOKKEEPERS
     order = "-id"
 
-    def show_account(self, row: Entry | Balance | Rollup) -> str:
-        return words(row.account)
-
 
 @admin.register(Entry)
 class EntryAdmin(AccountAdmin):
@@ -54,6 +51,3 @@ class BalanceAdmin(AccountAdmin):
 class RollupAdmin(AccountAdmin):
     title, section, icon = "Roll-ups", "Records", "functions"
     columns = ["amount", "span", "starts_at", "account", "party", "kind"]
-
-    def show_amount(self, row: Rollup) -> Amount:
-        return Amount(int(row.amount), row.currency)

@@ -21,7 +21,7 @@ from payments.providers.reports.spelling import DATE_ORDERS, DECIMAL_MARKS
 from payments.reconciliation import bank, imports
 from payments.reconciliation.models import BankPayout, Break, Report, Row
 
-ROW_IN_BRIEF = ["kind", "status", "amount", "fee", "net", "cause"]
+ROW_IN_BRIEF = ["kind", "status", "amount", "fee", "net", "ours"]
 
 
 def cause_link(cause: object, kind: str) -> Link | None:
@@ -94,10 +94,11 @@ class ReportAdmin(RecordAdmin):
 class RowAdmin(RecordAdmin):
     title, section, icon = "Report rows", "Records", "table_rows"
     roles = BOOKKEEPERS
-    columns = ["kind", "day", "status", "amount", "fee", "net", "reference", "cause"]
+    columns = ["kind", "day", "status", "amount", "fee", "net", "reference", "ours"]
+    also_exported = ["cause"]
     facts = ["type", "payment_reference", "batch", "key", "report", "line"]
     order = "-id"
-    headings = {"cause": "Ours", "report": "First reported in"}
+    headings = {"report": "First reported in"}
     filters = ["report", "batch"]
 
     def show_status(self, row: Row) -> Badge:
@@ -109,7 +110,7 @@ class RowAdmin(RecordAdmin):
     def show_net(self, row: Row) -> Amount:
         return Amount(row.net, row.net_currency)
 
-    def show_cause(self, row: Row) -> Link | None:
+    def show_ours(self, row: Row) -> Link | None:
         return cause_link(row.cause, row.kind)
 
     def story(self, request: HttpRequest, row: Row) -> Story:

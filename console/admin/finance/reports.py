@@ -14,8 +14,7 @@ from django.urls import reverse
 
 from console.kit import actions
 from console.kit.display import Button, Figure, Link, Reference, Table, search_link, url_of, words
-from console.kit.pages import page, render
-from console.kit.paging import PAGE_SIZE, signed_position
+from console.kit.pages import PAGE_SIZE, page, render, signed_position
 from console.roles import BOOKKEEPERS
 from core import fields
 from core.exports import Amount
@@ -27,6 +26,7 @@ from ledger.reporting import REPORTS, Between, Report
 SEARCHED = ("cause", "booking", "player", "merchant")  # Columns that lead to a record's own page.
 HINTS = dict.fromkeys(["from", "to", "as_of"], "YYYY-MM-DD, or a time") | {
     "currency": "EUR, credits, …",
+    "account": "clearing, bank, …",
     "month": "YYYY-MM",
     "month_end": "YYYY-MM",
     "owner": "booking:ID or player:ID",
@@ -48,7 +48,7 @@ def reports(request: HttpRequest) -> HttpResponse:
 
 def _form(shown: Report, given: dict[str, str]) -> forms.Form:
     form = forms.Form(initial=given)
-    for field in msgspec.structs.fields(shown.query):
+    for field in sorted(msgspec.structs.fields(shown.query), key=lambda field: not field.required):
         name = field.encode_name
         widget = forms.TextInput({"placeholder": HINTS.get(name, "")})
         form.fields[name] = forms.CharField(label=words(name), required=field.required, widget=widget)

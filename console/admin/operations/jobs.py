@@ -128,7 +128,7 @@ class JobAdmin(RecordAdmin):
         if not row.enabled or row.error:
             return Badge("failed" if row.enabled else "paused")
         health = JobHealth(row.name, row.schedule.run_every, JobRun(succeeded_at=row.succeeded_at), is_paused=False)
-        return Badge("late" if health.has_stopped else "active")
+        return Badge("late" if health.is_late else "active")
 
     def show_every(self, row: PeriodicTask) -> str:
         return span(row.schedule.run_every)

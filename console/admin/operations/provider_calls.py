@@ -7,13 +7,13 @@ from django import forms
 from django.contrib import admin
 from django.db.models import Q
 from django.http import HttpRequest
+from django.utils.text import capfirst
 
 from console.kit import timeline, wording
 from console.kit.actions import Action, Effect
 from console.kit.common_actions import AddNote
 from console.kit.display import Story, Table, moment, words
-from console.kit.paging import Tab
-from console.kit.records import RecordAdmin, admin_of
+from console.kit.records import RecordAdmin, Tab, admin_of
 from console.roles import AGENTS, MANAGERS, Role
 from core.exports import Amount
 from core.money import display
@@ -116,13 +116,13 @@ class OperationAdmin(RecordAdmin):
 
     def story(self, request: HttpRequest, row: Operation) -> Story:
         parts = [self.show_where(row) if row.kind == Kind.REFUND else row.attention]
-        if row.failure_code:
+        if row.failure_code and row.kind != Kind.REFUND:
             parts.append(f"It failed: {wording.decline(row.failure_code)}")
         if row.run_at:
             parts.append(f"{words(row.provider)} is asked next on {moment(row.run_at)}.")
         subject = row.payment or row
         items = timeline.of_case(request.user, row.subledger, [subject], only=[row.id, subject.id])
-        return Story(words(_named(row)), " ".join(parts).strip(), timeline=items)
+        return Story(capfirst(_named(row)), " ".join(parts).strip(), timeline=items)
 
 
 @admin.register(Step)

@@ -1,10 +1,11 @@
 from django.contrib import admin
 from django.http import HttpRequest
 
+from console.admin.finance.reports import report_link
 from console.kit.common_actions import AddNote, saving
 from console.kit.display import Story, Table, by_currency, list_link
 from console.kit.records import RecordAdmin, admin_of
-from console.roles import FINANCE, MANAGERS
+from console.roles import BOOKKEEPERS, FINANCE, MANAGERS, has_role
 from core.exports import Amount
 from ledger.chart import Code
 from ledger.selectors import totals
@@ -49,8 +50,9 @@ class MerchantAdmin(RecordAdmin):
         )
         payments.note = list_link(Payment, "All of its payments", merchant=row.id)
         payouts = Operation.objects.filter(merchant=row, kind="payout").order_by("-created_at")[:10]
+        statement = report_link("merchant-balances", merchant=row.id) if has_role(request.user, BOOKKEEPERS) else ""
         tables = [
-            Table("Funds", ["Currency", "Held", "Pending", "Available", "Debt"], funds),
+            Table("Funds", ["Currency", "Held", "Pending", "Available", "Debt"], funds, statement),
             payments,
             admin_of(Operation).table(
                 payouts, "Latest payouts", ["amount", "status", "provider_reference", "created_at"]

@@ -21,8 +21,7 @@ from console.kit.display import (
     moment,
     words,
 )
-from console.kit.paging import Tab
-from console.kit.records import RecordAdmin, admin_of
+from console.kit.records import RecordAdmin, Tab, admin_of
 from console.roles import AGENTS
 from core.exports import Amount
 from core.models import Request

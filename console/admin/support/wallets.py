@@ -10,8 +10,8 @@ from console.admin.support import wallet_actions as do
 from console.kit import timeline, wording
 from console.kit.common_actions import AddNote
 from console.kit.display import Badge, Figure, Link, Story, Table, link, span, words
-from console.kit.paging import Tab, signed_position
-from console.kit.records import CreditsAdmin, RecordAdmin, admin_of
+from console.kit.pages import signed_position
+from console.kit.records import CreditsAdmin, RecordAdmin, Tab, admin_of
 from core import clock
 from core.exports import Amount
 from core.money import CREDITS, display
