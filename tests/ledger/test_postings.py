@@ -6,7 +6,6 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.db import DatabaseError, IntegrityError, connection, transaction
 
-from ledger.audit import triggers_are_enabled
 from ledger.chart import Account, Code
 from ledger.models import Entry, Rollup
 from ledger.selectors import balances, books_snapshot, totals
@@ -55,15 +54,6 @@ def test_the_database_refuses_a_posting_that_does_not_sum_to_zero(world, legs):
     shared = {"posting": 1, "cause": CAUSE, "kind": "test", "account": "bank", "party": "", "posted_at": world.now}
     with pytest.raises(IntegrityError, match="sum to zero"):
         Entry.objects.bulk_create(Entry(subledger=s, currency=c, amount=a, **shared) for s, c, a in legs)
-
-
-def test_the_audit_notices_a_guard_that_is_switched_off(on_one_server, world):
-    with transaction.atomic(), connection.cursor() as cursor:
-        cursor.execute("ALTER TABLE ledger_entry DISABLE TRIGGER USER")
-        findings = " ".join(triggers_are_enabled())
-        transaction.set_rollback(True)
-    assert "zero_sum on ledger_entry" in findings
-    assert "append_only on ledger_entry" in findings
 
 
 def test_the_database_refuses_to_change_entries_and_histories(world):
@@ -116,9 +106,12 @@ def test_the_audit_names_what_is_corrupt(world, capsys, corruption, complaint):
     assert complaint in capsys.readouterr().out
 
 
-def test_the_audit_notices_a_guard_that_is_switched_off(world):
+def test_the_audit_notices_a_guard_that_is_switched_off(world, capsys):
     with triggers_off(), pytest.raises(CommandError):
         call_command("audit")
+    said = capsys.readouterr().out
+    assert "zero_sum on ledger_entry" in said
+    assert "append_only on ledger_entry" in said
 
 
 def test_a_sum_that_is_rolled_up_during_a_report_counts_once(world):
