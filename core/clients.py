@@ -41,8 +41,8 @@ def _key_with_hash(key_hash: str, tenth: int) -> ApiKey | None:
 
 @Merged
 def _look_up(hashes: Sequence[str]) -> list[ApiKey | None]:
-    keys = {key.hash: key for key in fetch(ApiKey, hash=list(hashes))}
-    clients = {client.pk: client for client in fetch(Client, id=[key.client_id for key in keys.values()])}
+    keys = {key.hash: key for key in fetch(ApiKey, hash=set(hashes))}
+    clients = {client.pk: client for client in fetch(Client, id={key.client_id for key in keys.values()})}
     for key in keys.values():
         key.client = clients[key.client_id]
     return [keys.get(key_hash) for key_hash in hashes]

@@ -61,20 +61,23 @@ def once(
         else:
             request.reply = msgspec.json.encode(present(request_id)).decode()
 
+    def unless_known(run: Callable[[Request], None]) -> tuple[Request, bool]:
+        return commit(partial(_unless_known, key, request_id, run), subledger, *also_lock, about=request_id)
+
     with run_here() if wait else nullcontext():
         try:
-            request, is_repeat = commit(partial(_unless_known, key, request_id, run), subledger, *also_lock)
+            request, is_repeat = unless_known(run)
         except Refused as refused:  # All that it wrote is rolled back, so the refusal is stored on its own.
             if refused.refusal.status in (400, 403) or refused.refusal is Refusal.IDEMPOTENCY_KEY_REUSED:
                 raise  # The caller may mend the request and send it again.
-            request, is_repeat = commit(partial(_unless_known, key, request_id, partial(_refuse, refused)), subledger)
+            request, is_repeat = unless_known(partial(_refuse, refused))
     if is_repeat:
         _check_repeat(key, request)
     if request.refusal:
         raise Refused(Refusal[request.refusal.upper()], request.reply or "")
     if linger and not is_repeat:
         linger(request_id)
-    return msgspec.Raw(request.reply or commit(partial(_conclude, request_id, present), subledger))
+    return msgspec.Raw(request.reply or commit(partial(_conclude, request_id, present), subledger, about=request_id))
 
 
 def _unless_known(key: Key, request_id: UUID, run: Callable[[Request], None]) -> tuple[Request, bool]:

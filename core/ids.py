@@ -37,6 +37,6 @@ def id_range(subledger: int) -> tuple[UUID, UUID]:
 
 def parse_id(text: object) -> UUID | None:
     try:
-        return UUID(str(text))
+        return text if isinstance(text, UUID) else UUID(str(text))
     except ValueError:
         return None

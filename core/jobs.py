@@ -9,16 +9,17 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, TypeVar
+from uuid import UUID
 
 from celery import Task, shared_task
 from django.db import connection, transaction
-from django.db.models import Min, Model, QuerySet
+from django.db.models import F, Min, Model, QuerySet
 from kombu.exceptions import OperationalError as BrokerError
 
 from core import clock
-from core.locks import home_of, together
+from core.locks import Work, home_of, together
 from core.logs import without_data
-from core.merging import is_outage
+from core.merging import is_outage, together_or_alone
 from core.models import JobRun, Subledger
 
 logger = logging.getLogger(__name__)
@@ -123,57 +124,63 @@ def caller_is_waiting() -> bool:
 
 
 def each(items: Iterable[T], handle: Callable[[T], object]) -> int:
-    """A failing item is logged and stays due, and the others go on. Returns how many were tried."""
+    """A failing item is set aside and stays due, and the others go on. Returns how many were tried."""
     count = 0
     for item in items:
         count += 1
         try:
             handle(item)
         except Exception as error:
-            if is_outage(error):
-                raise
-            logger.exception("Could not handle %s", item)
+            _set_aside(item, error)
     return count
 
 
-def each_together(record_ids: Sequence[T], handle: Callable[[T], object], *also_lock: Subledger) -> int:
+def each_together(record_ids: Sequence[UUID], handle: Callable[[UUID], object], *also_lock: Subledger) -> int:
     """As `each`, for a handler that locks its record. All share one transaction, unless one of them fails."""
+    works = [Work(partial(handle, id_), [home_of(id_), *also_lock], id_) for id_ in record_ids]
     with wake_together():
-        try:
-            return len(together([([home_of(id_), *also_lock], partial(handle, id_)) for id_ in record_ids]))
-        except Exception as error:
-            if is_outage(error):
-                raise
-            return each(record_ids, handle)
+        for id_, outcome in zip(record_ids, together_or_alone(together, works), strict=True):
+            if isinstance(outcome, Exception):
+                _set_aside(id_, outcome)
+    return len(record_ids)
+
+
+def _set_aside(item: object, error: Exception) -> None:
+    if is_outage(error):
+        raise error
+    logger.error("Could not handle %s", item, exc_info=error)
 
 
 def earliest(model: type[Model], field: str) -> Callable[[], datetime | None]:
     return lambda: model._default_manager.aggregate(at=Min(field))["at"]
 
 
-def claim_due(rows: QuerySet[Any], field: str, *, lease: timedelta, limit: int, **changes: str) -> list[Any]:
-    """Takes the rows that are due, oldest first, and makes them due again after the lease in case we die."""
+def claim_due(
+    rows: QuerySet[Any], field: str, *, lease: timedelta, limit: int, order: Any = None, **changes: str
+) -> list[Any]:
+    """Takes the due rows, by default oldest first, and makes them due again after the lease in case we die."""
     if not limit:
         return []  # Django makes no SQL for an empty slice.
     now = clock.now()
-    oldest = rows.filter(**{f"{field}__lte": now}).order_by(field).values_list("pk", field)[:limit]
-    select, parameters = oldest.query.sql_with_params()
+    due = rows.filter(**{f"{field}__lte": now}).annotate(place=order or F(field)).order_by("place")
+    select, parameters = due.values_list("pk", "place")[:limit].query.sql_with_params()
     assignments = ", ".join(f"{column} = %s" for column in [field, *changes])
     with connection.cursor() as cursor:
         # The second test of the time makes the later of two schedulers pass over what the first took.
         cursor.execute(
-            f"""WITH due (id, at) AS MATERIALIZED ({select})
+            f"""WITH due (id, place) AS MATERIALIZED ({select})
                 UPDATE {rows.model._meta.db_table} AS claimed SET {assignments} FROM due
-                WHERE claimed.id = due.id AND claimed.{field} <= %s RETURNING due.at, due.id""",
+                WHERE claimed.id = due.id AND claimed.{field} <= %s RETURNING due.place, due.id""",
             [*parameters, now + lease, *changes.values(), now],
         )
         return [row_id for _, row_id in sorted(cursor.fetchall())]
 
 
-def handle_due(rows: QuerySet[Any], field: str, handle: Callable[[Any], object], run: Callable[..., int] = each) -> int:
-    """Handles every due row. One that fails is set aside for five minutes."""
-    count = 0
+def due_batches(rows: QuerySet[Any], field: str) -> Iterator[list[Any]]:
+    """The IDs of every due row. One that its handler leaves as it is falls due again in five minutes."""
     while ids := claim_due(rows, field, lease=timedelta(minutes=5), limit=BATCH_SIZE):
-        with wake_together():
-            count += run(ids, handle)
-    return count
+        yield ids
+
+
+def handle_due(rows: QuerySet[Any], field: str, handle: Callable[[Any], object]) -> int:
+    return sum(each(ids, handle) for ids in due_batches(rows, field))

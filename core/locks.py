@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import copy_context
 from functools import partial
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from uuid import UUID
 
 from django.db import connection, transaction
@@ -17,13 +17,11 @@ from core.ids import subledger_of
 from core.merging import Merged
 from core.models import Subledger
 from core.records import Record
+from core.tables import as_array
 from core.unit import current, unit_of_work
 
 R = TypeVar("R", bound=Record)
 T = TypeVar("T")
-
-# These hold a handful of rows for all their life, so a unit of work reads them whole.
-SMALL_SUBLEDGERS = ("booking:", "payment:")
 
 
 class OutOfOrder(Exception):
@@ -40,42 +38,47 @@ def lock(*subledgers: Subledger) -> None:
         raise OutOfOrder(wanted[0])
     with connection.cursor() as cursor:
         cursor.execute(
-            "SELECT id, core_lock(id, name) FROM unnest(%s::bigint[], %s::text[]) AS wanted (id, name)",
-            [wanted, [names[subledger] for subledger in wanted]],
+            "SELECT core_lock(id, name) FROM unnest(%s::bigint[], %s::text[]) AS wanted (id, name)",
+            [as_array(wanted), [names[subledger] for subledger in wanted]],
         )
-        for subledger, name in cursor.fetchall():
-            unit.hold(subledger, is_small=name.startswith(SMALL_SUBLEDGERS))
+    unit.held.update(wanted)
 
 
-def home_of(record_id: object) -> Subledger:
+def home_of(record_id: UUID) -> Subledger:
     """A stored record's subledger is open already, so its number is enough to lock it."""
-    return Subledger(subledger_of(UUID(str(record_id))), "")
+    return Subledger(subledger_of(record_id), "")
 
 
 @contextmanager
 def locked(model: type[R], record_id: object) -> Iterator[R]:
     """A unit of work that holds a record's subledger, and the record as it stands under that lock."""
     with unit_of_work():
-        lock(home_of(record_id))
+        lock(home_of(record_id if isinstance(record_id, UUID) else UUID(str(record_id))))
         yield model.load(record_id)
 
 
-def together(steps: Sequence[tuple[Sequence[Subledger], Callable[[], Any]]]) -> list[Any]:
-    """Runs steps in one unit of work. Each comes with the subledgers that it needs."""
-    with unit_of_work():
-        lock(*(subledger for subledgers, _ in steps for subledger in subledgers))
-        return [step() for _, step in steps]
+class Work(NamedTuple):
+    step: Callable[[], Any]
+    subledgers: Sequence[Subledger]
+    about: UUID | None  # The record that it reads first.
+
+
+def together(works: Sequence[Work]) -> list[Any]:
+    with unit_of_work() as unit:
+        lock(*(subledger for work in works for subledger in work.subledgers))
+        unit.memory.introduce(work.about for work in works)
+        return [work.step() for work in works]
 
 
 _merged = Merged(together)
 
 
-def commit(step: Callable[[], T], *subledgers: Subledger) -> T:
+def commit(step: Callable[[], T], *subledgers: Subledger, about: UUID | None = None) -> T:
     """Runs a step under these locks, in a transaction that it shares with the steps of other threads.
 
-    If one of them raises, all are rolled back and run again, each alone.
+    If one of them raises, all are rolled back, and the others run again without it.
     """
-    return _merged((subledgers, partial(copy_context().run, step)))
+    return _merged(Work(partial(copy_context().run, step), subledgers, about))
 
 
 @contextmanager

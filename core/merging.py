@@ -20,11 +20,23 @@ def is_outage(error: BaseException) -> bool:
     return isinstance(error, InterfaceError | OperationalError) and not isinstance(error.__cause__, DeadlockDetected)
 
 
+def together_or_alone(
+    handle_all: Callable[[Sequence[Item]], Sequence[Result]], items: Sequence[Item]
+) -> Sequence[Result | BaseException]:
+    """Each item's result, or its error. A list that fails is halved, so `handle_all` must then have changed nothing."""
+    try:
+        return handle_all(items)
+    except Exception as error:
+        if len(items) == 1 or is_outage(error):
+            return [error] * len(items)
+    half = len(items) // 2
+    return [*together_or_alone(handle_all, items[:half]), *together_or_alone(handle_all, items[half:])]
+
+
 class Merged(Generic[Item, Result]):
     """Nobody waits for a list to fill: it is whatever came in while the last one was being handled."""
 
     def __init__(self, handle_all: Callable[[Sequence[Item]], Sequence[Result]]) -> None:
-        """`handle_all` must change nothing if it raises, as each item is then tried alone."""
         self._handle_all = handle_all
         self._waiting: list[tuple[Item, Future[Result]]] = []
         self._lock = Lock()
@@ -43,21 +55,13 @@ class Merged(Generic[Item, Result]):
     def _serve(self) -> None:
         with self._lock:
             calls, self._waiting = self._waiting[:LONGEST_LIST], self._waiting[LONGEST_LIST:]
-        self._answer(calls)
-
-    def _answer(self, calls: list[tuple[Item, Future[Result]]]) -> None:
         try:
-            try:
-                results = self._handle_all([item for item, _ in calls])
-            finally:
-                connection.close()
-        except BaseException as error:
-            try_alone = len(calls) > 1 and not is_outage(error)
-            for item, answer in calls:
-                if try_alone:
-                    self._answer([(item, answer)])
-                else:
-                    answer.set_exception(error)
-        else:
-            for (_, answer), result in zip(calls, results, strict=True):
-                answer.set_result(result)
+            outcomes = together_or_alone(self._handle_all, [item for item, _ in calls])
+        except BaseException as error:  # No caller may be left waiting.
+            outcomes = [error] * len(calls)
+        for (_, answer), outcome in zip(calls, outcomes, strict=True):
+            if isinstance(outcome, BaseException):
+                answer.set_exception(outcome)
+            else:
+                answer.set_result(outcome)
+        connection.close()

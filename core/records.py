@@ -24,9 +24,9 @@ class InSubledger(models.Model):
         return cls._default_manager.filter(subledger=subledger)
 
     @classmethod
-    def where(cls, subledger: int, **equal: Any) -> list[Self]:
+    def where(cls, subledger: int, **wanted: Any) -> list[Self]:
         """The quick way to read a few rows, in no order."""
-        return fetch(cls, subledger=subledger, **equal)
+        return fetch(cls, subledger=subledger, **wanted)
 
     def store(self) -> None:
         """The quick way to save a row. It waits for the end of the unit of work, and learns no serial ID."""
@@ -66,7 +66,7 @@ class Record(InSubledger):
     @classmethod
     def find_all(cls, record_ids: Sequence[object]) -> list[Self]:
         ids = [UUID(str(record_id)) for record_id in record_ids]
-        found = {row.id: row for row in fetch(cls, subledger=[subledger_of(id_) for id_ in ids], id=ids)}
+        found = {row.id: row for row in fetch(cls, subledger=set(map(subledger_of, ids)), id=set(ids))}
         return [found[id_] for id_ in ids if id_ in found]
 
     @classmethod

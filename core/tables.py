@@ -1,19 +1,57 @@
 """Plain SQL for a model's rows, composed once. The ORM composes it anew each time, at ten times the cost."""
 
+from dataclasses import dataclass
 from functools import cache
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
+from uuid import UUID
 
 import msgspec
+import psycopg
+from django.contrib.postgres.fields import ArrayField
 from django.db import connection
-from django.db.models import JSONField, Model, UniqueConstraint
+from django.db.models import ForeignKey, JSONField, Model, UUIDField
 from django.db.models.base import ModelState
-
-from core.ids import id_range
 
 M = TypeVar("M", bound=Model)
 Row = dict[str, Any]
-_TESTS = {list: "= ANY (%s)", type(None): "IS %s"}
+Filter = dict[str, Any]  # By column: the value, a set of values, or `Above`.
+
+# Django puts a loader in its place that is written in Python, and takes longer than the rest of a row.
+_READ_TIME = psycopg.adapters.get_loader(psycopg.adapters.types["timestamptz"].oid, psycopg.pq.Format.TEXT)
+
+
+@dataclass(frozen=True)
+class Above:
+    bound: Any
+
+
+def matches(row: Row, wanted: Filter) -> bool:
+    """As `Table.select` tests it."""
+    for name, value in wanted.items():
+        if type(value) is set:
+            is_met = row[name] in value
+        else:
+            is_met = row[name] > value.bound if type(value) is Above else row[name] == value
+        if not is_met:
+            return False
+    return True
+
+
+def as_array(values: list[Any]) -> str | list[Any]:
+    """Numbers and UUIDs read the same in JSON as in an array, and psycopg would write them out in Python."""
+    if values and isinstance(values[0], int | UUID):
+        return f"{{{msgspec.json.encode(values).decode()[1:-1]}}}"
+    return values
+
+
+def _test(name: str, value: Any) -> tuple[str, Any]:
+    match value:
+        case set():
+            return f'"{name}" = ANY (%s)', as_array(list(value))
+        case Above():
+            return f'"{name}" > %s', value.bound
+    return f'"{name}" IS %s' if value is None else f'"{name}" = %s', value
 
 
 class Table(Generic[M]):
@@ -21,14 +59,12 @@ class Table(Generic[M]):
 
     def __init__(self, model: type[M]) -> None:
         self.model, self.name = model, model._meta.db_table
-        fields = model._meta.concrete_fields
+        fields = [field for field in model._meta.concrete_fields if not field.generated]
+        self.id_columns = [field.attname for field in fields if isinstance(field, UUIDField | ForeignKey)]
         self._columns = [field.attname for field in fields]
         self._values = attrgetter(*self._columns)
         self._converted = [field for field in fields if hasattr(field, "from_db_value")]
-        self._json = [field.attname for field in fields if isinstance(field, JSONField)]
-        unique = [rule for rule in model._meta.constraints if isinstance(rule, UniqueConstraint)]
-        indexes: list[Any] = [*model._meta.indexes, *unique]
-        self._has_subledger_index = any("subledger" in index.fields[:1] and not index.condition for index in indexes)
+        self._mutable = [field.attname for field in fields if isinstance(field, JSONField | ArrayField)]
         self._select = f"SELECT {_quoted(self._columns)} FROM {self.name}"
 
         given = [field.attname for field in fields if not field.db_returning]
@@ -41,25 +77,16 @@ class Table(Generic[M]):
             " AND old.subledger = ANY (%(subledgers)s) AND old.id = ANY (%(ids)s)"  # For the planner.
         )
 
-    def select(self, **equal: Any) -> list[Row]:
-        tests = (f'"{name}" {_TESTS.get(type(value), "= %s")}' for name, value in equal.items())
-        return self._read(" AND ".join(tests), list(equal.values()))
-
-    def select_whole(self, subledgers: list[int]) -> list[Row]:
-        if self._has_subledger_index:
-            return self.select(subledger=subledgers)
-        # A record's ID begins with its subledger, so the primary key's index serves.
-        ranges = " OR ".join("id BETWEEN '{}' AND '{}'".format(*id_range(subledger)) for subledger in subledgers)
-        return self._read(f"subledger = ANY (%s) AND ({ranges})", [subledgers])
-
-    def _read(self, condition: str, values: list[Any]) -> list[Row]:
-        with connection.cursor() as cursor:
-            cursor.execute(f"{self._select} WHERE {condition}", values)
-            rows = [dict(zip(self._columns, found, strict=True)) for found in cursor.fetchall()]
+    def select(self, wanted: Filter) -> list[Row]:
+        found = _query(f"{self._select} WHERE {{}}", wanted)
+        rows = [dict(zip(self._columns, values, strict=True)) for values in found]
         for field in self._converted:
             for row in rows:
                 row[field.attname] = field.from_db_value(row[field.attname], None, connection)
         return rows
+
+    def count(self, wanted: Filter, at_most: int) -> int:
+        return _query(f"SELECT count(*) FROM (SELECT FROM {self.name} WHERE {{}} LIMIT {at_most:d}) few", wanted)[0][0]
 
     def row(self, record: M) -> Row:
         return self._detached(dict(zip(self._columns, self._values(record), strict=True)))
@@ -72,15 +99,18 @@ class Table(Generic[M]):
         return record
 
     def _detached(self, row: Row) -> Row:
-        """Were a record to share its JSON with a remembered row, a change made in place would look saved already."""
-        for name in self._json:
+        """Were a record to share these with a remembered row, a change made in place would look saved already."""
+        for name in self._mutable:
             row[name] = msgspec.to_builtins(row[name])
         return row
 
 
-def matches(row: Row, equal: dict[str, Any]) -> bool:
-    """As `select` tests it: a list stands for any of its values."""
-    return all(row[name] in value if type(value) is list else row[name] == value for name, value in equal.items())
+def _query(template: str, wanted: Filter) -> list[tuple[Any, ...]]:
+    tests, values = zip(*(_test(name, value) for name, value in wanted.items()), strict=True)
+    with connection.cursor() as cursor:
+        cursor.adapters.register_loader("timestamptz", _READ_TIME)
+        cursor.execute(template.format(" AND ".join(tests)), values)
+        return cursor.fetchall()
 
 
 def mark_stored(record: Model) -> None:

@@ -1,4 +1,4 @@
-"""A unit of work: a transaction that saves up its writes, and reads all its locked subledgers at once.
+"""A unit of work: a transaction that saves up its writes, and remembers what it read under its locks.
 
 Code that moves money handles one record at a time, and this lets a hundred records share a few statements.
 It changes nothing that the code can see: every read gives a fresh copy, and other SQL first sends the writes.
@@ -8,54 +8,53 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import msgspec
 from django.db import connection, transaction
 from django.db.models import Model
 
-from core.tables import M, Row, Table, mark_stored, matches, table
+from core.memory import Memory
+from core.tables import Filter, M, Row, Table, as_array, mark_stored, matches, table
 
 _HARMLESS = ("SELECT", "SAVEPOINT", "RELEASE")  # Any other statement may change rows that were read.
 
 
 class Unit:
     def __init__(self) -> None:
-        self.held: dict[int, bool] = {}  # The locked subledgers, and whether each is small.
-        self._held_at: dict[str, dict[int, bool]] = {}  # By savepoint.
-        self._read: dict[Table[Any], dict[int, dict[object, Row]]] = {}  # By table, subledger and ID.
-        self._settings: dict[str, list[Row]] = {}
+        self.held: set[int] = set()  # The locked subledgers.
+        self.memory = Memory()
+        self._held_at: dict[str, set[int]] = {}  # By savepoint.
         self._unsent: dict[str, dict[object, Row]] = defaultdict(dict)  # By statement and ID.
         self._own_sql = False
 
-    def hold(self, subledger: int, *, is_small: bool) -> None:
-        self.held[subledger] = is_small
-        if is_small:
-            self._read.clear()
-
-    def rows(self, source: Table[Any], equal: dict[str, Any]) -> list[Row]:
-        subledger = equal.get("subledger")
+    def rows(self, source: Table[Any], wanted: Filter) -> list[Row]:
+        subledger = wanted.get("subledger")
         if subledger is None:
-            if (question := repr((source.name, equal))) not in self._settings:
-                self._settings[question] = self._ask(source, partial(source.select, **equal))
-            return self._settings[question]
-        if type(subledger) is list or not self.held.get(subledger):
-            return self._ask(source, partial(source.select, **equal))
-        if source not in self._read:
-            rows = self._ask(
-                source, partial(source.select_whole, [number for number, small in self.held.items() if small])
-            )
-            self._read[source] = defaultdict(dict)
-            for row in rows:
-                self._read[source][row["subledger"]][row["id"]] = row
-        return [row for row in self._read[source][subledger].values() if matches(row, equal)]
+            if (question := repr((source.name, wanted))) not in self.memory.answers:
+                self.memory.answers[question] = self._stored(source, wanted)
+            return self.memory.answers[question]
+        if type(subledger) is set or subledger not in self.held:
+            return self._stored(source, wanted)
+        if self.memory.awaits_an_id(source, subledger):
+            self.send()
+            self.memory.forget()
+        if not self.memory.knows(source, wanted):
+            wider = self.memory.widen(wanted, self.held)
+            with self._unwatched():
+                self.memory.learn(source, wider, source.select(wider))
+        return self.memory.rows(source, wanted)
 
-    def _ask(self, source: Table[Any], select: Callable[[], list[Row]]) -> list[Row]:
+    def _stored(self, source: Table[Any], wanted: Filter) -> list[Row]:
         if source.insert in self._unsent or source.update in self._unsent:
             self.send()
         with self._unwatched():
-            return select()
+            return source.select(wanted)
+
+    def count(self, source: Table[Any], wanted: Filter, at_most: int) -> int:
+        unsent = sum(matches(row, wanted) for row in self._unsent.get(source.insert, {}).values())
+        with self._unwatched():
+            return min(source.count(wanted, at_most) + unsent, at_most)
 
     def save(self, record: Model) -> None:
         target = table(type(record))
@@ -63,14 +62,8 @@ class Unit:
         is_unsent = row["id"] in self._unsent.get(target.insert, ())
         if is_new and is_unsent:
             self.send()  # So that the database refuses the second one.
-        if target in self._read:
-            known = self._read[target][row["subledger"]]
-            if row["id"] is None:
-                del self._read[target]
-            elif known.get(row["id"]) == row and not is_new:
-                return
-            known[row["id"]] = row
-        self.write(target.insert if is_new or is_unsent else target.update, row, row["id"])
+        if self.memory.keep(target, row) or is_new:
+            self.write(target.insert if is_new or is_unsent else target.update, row, row["id"])
         mark_stored(record)
 
     def write(self, statement: str, row: Row, key: object = None) -> None:
@@ -94,22 +87,21 @@ class Unit:
     def watch(self, execute: Callable[..., Any], sql: str, *arguments: Any) -> Any:
         if not self._own_sql:
             if sql.startswith("SAVEPOINT"):
-                self._held_at[sql.split()[-1]] = dict(self.held)
+                self._held_at[sql.split()[-1]] = set(self.held)
             elif sql.startswith("ROLLBACK"):  # To a savepoint, which sent all that came before it.
                 self._unsent.clear()
-                self.held = dict(self._held_at[sql.split()[-1]])
+                self.held = set(self._held_at[sql.split()[-1]])
             self.send()
             if not sql.startswith(_HARMLESS):
-                self._read.clear()
-                self._settings.clear()
+                self.memory.forget()
         return execute(sql, *arguments)
 
 
 def _parameters(rows: dict[object, Row]) -> dict[str, Any]:
     return {
         "rows": msgspec.json.encode(list(rows.values())).decode(),
-        "ids": list(rows),
-        "subledgers": [row.get("subledger") for row in rows.values()],
+        "ids": as_array([row.get("id") for row in rows.values()]),
+        "subledgers": as_array([row.get("subledger") for row in rows.values()]),
     }
 
 
@@ -141,10 +133,15 @@ def current() -> Unit:
     return _open.unit or Unit()
 
 
-def fetch(model: type[M], **equal: Any) -> list[M]:
+def fetch(model: type[M], **wanted: Any) -> list[M]:
     """The rows with these values, in no order. Without a `subledger`, it is for settings, and reads them once."""
     source = table(model)
-    return [source.record(row) for row in current().rows(source, equal)]
+    return [source.record(row) for row in current().rows(source, wanted)]
+
+
+def count(model: type[Model], at_most: int, **wanted: Any) -> int:
+    """Across subledgers, and only by values that a row keeps from its first save on."""
+    return current().count(table(model), wanted, at_most)
 
 
 @contextmanager

@@ -9,9 +9,10 @@ from uuid import UUID
 from django.db import connection, transaction
 
 from core import clock
-from core.unit import Unit, writing
+from core.unit import Unit, current, writing
 from ledger.chart import GUARDED, Account, Code
 from ledger.models import Rollup
+from ledger.selectors import balances
 
 ROLLED_TOGETHER = 50_000
 _POST = """SELECT ledger_post(array_agg(
@@ -55,26 +56,38 @@ def post_all(postings: Iterable[Posting], at: datetime) -> None:
     apart.send()
 
 
+def locked_balance(account: Account, currency: str) -> int:
+    """Of a guarded account whose subledger the caller holds. A unit of work reads it once, and follows its postings."""
+    known, key = current().memory.answers, (account.subledger, account.code, currency)
+    if key not in known:
+        known[key] = balances(account.subledger, currency)[account.code]
+    return known[key]
+
+
 def _write(unit: Unit, posting: Posting, at: datetime) -> None:
-    if legs := _legs(posting):
-        unit.write(
-            _POST, {"kind": posting.kind, "cause": posting.cause, "currency": posting.currency, "at": at, "legs": legs}
-        )
-
-
-def _legs(posting: Posting) -> list[dict[str, object]]:
-    amounts: Counter[Account] = Counter()
-    for source, target, amount in posting.moves:
-        if amount < 0:
-            raise ValueError(f"A {posting.kind} cannot move {amount}")
-        for account, change in ((source, -amount), (target, amount)):
-            amounts[account] += change
-            amounts[Account(account.subledger, Code.TRANSIT)] -= change
-    return [
+    changes, known = _changes(posting.moves), current().memory.answers
+    for account, amount in changes.items():
+        if (key := (account.subledger, account.code, posting.currency)) in known:
+            known[key] += amount
+    legs = [
         {**account._asdict(), "amount": amount, "guarded": account.code in GUARDED}
-        for account, amount in amounts.items()
+        for account, amount in changes.items()
         if amount
     ]
+    if legs:
+        facts = {"kind": posting.kind, "cause": posting.cause, "currency": posting.currency, "at": at}
+        unit.write(_POST, facts | {"legs": legs})
+
+
+def _changes(moves: Sequence[Move]) -> Counter[Account]:
+    changes: Counter[Account] = Counter()
+    for source, target, amount in moves:
+        if amount < 0:
+            raise ValueError(f"A posting cannot move {amount}")
+        for account, change in ((source, -amount), (target, amount)):
+            changes[account] += change
+            changes[Account(account.subledger, Code.TRANSIT)] -= change
+    return changes
 
 
 @transaction.atomic

@@ -8,8 +8,7 @@ from core.locks import lock, locked
 from core.models import Subledger
 from core.refusals import Refusal, Refused
 from ledger.chart import Account, Code
-from ledger.selectors import balances
-from ledger.services import Move, post
+from ledger.services import Move, locked_balance, post
 from payments import history
 from payments.models import Operation, Payment
 from payments.providers.base import Kind
@@ -18,7 +17,8 @@ from payments.providers.base import Kind
 def _locked_account(merchant_id: str, code: Code, currency: str) -> tuple[Account, int]:
     subledger = Subledger.named("merchant", merchant_id)
     lock(subledger)
-    return Account(subledger.id, code, merchant_id), balances(subledger.id, currency)[code]
+    account = Account(subledger.id, code, merchant_id)
+    return account, locked_balance(account, currency)
 
 
 def debit(merchant_id: str, amount: int, currency: str, target: Account, *, forced: bool = False) -> list[Move]:

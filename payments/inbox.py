@@ -14,6 +14,8 @@ from core.ids import derived_id, subledger_of
 from core.jobs import each
 from core.models import Subledger
 from core.money import MAX_AMOUNT
+from core.tables import table
+from core.unit import unit_of_work, writing
 from payments import notices
 from payments.models import Operation, ProviderEvent
 from payments.providers.base import AnyNotice, BadWebhook
@@ -24,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 RETRIED_FOR = timedelta(days=8)  # Longer than any operation is repeated.
 LONGEST_TEXT_BYTES = 2000  # A reference has to fit in an index.
+_LOCK_EVENT = "SELECT * FROM payments_providerevent WHERE subledger = %s AND id = %s FOR UPDATE"
 
 
 def receive(provider: str, body: bytes, headers: Mapping[str, str]) -> None:
@@ -38,7 +41,9 @@ def receive(provider: str, body: bytes, headers: Mapping[str, str]) -> None:
         )
         for notice in map(_storable, adapter(provider).read_webhook(body, headers))
     ]
-    ProviderEvent.objects.bulk_create(events, ignore_conflicts=True)
+    with writing() as unit:
+        for event in events:
+            unit.write(f"{table(ProviderEvent).insert} ON CONFLICT DO NOTHING", table(ProviderEvent).row(event))
     each([event.id for event in events], apply)
 
 
@@ -66,10 +71,10 @@ def _check_values(record: msgspec.Struct) -> None:
                 raise BadWebhook(f"The {name} is out of range, or has no time zone")
 
 
-@transaction.atomic
+@unit_of_work()
 def apply(event_id: UUID) -> None:
     # Nothing locks an event while it holds a subledger, so this lock may come first.
-    event = ProviderEvent.objects.select_for_update().get(subledger=subledger_of(event_id), pk=event_id)
+    [event] = ProviderEvent.objects.raw(_LOCK_EVENT, [subledger_of(event_id), event_id])
     if event.status in (ProviderEvent.Status.APPLIED, ProviderEvent.Status.DISMISSED):
         return
     event.run_at = _next_try(event)

@@ -7,7 +7,10 @@ from itertools import chain
 from django.conf import settings
 
 from core import clock
-from core.unit import fetch
+from core.ids import digest
+from core.models import Subledger
+from core.tables import Above
+from core.unit import count, fetch
 from payments.models import Payment, RiskRule
 
 # Given the payment, the amount that it would hold in all, and the rules that staff have set for it.
@@ -15,6 +18,12 @@ Check = Callable[[Payment, int, dict[str, RiskRule]], bool]
 
 # With no exchange rates here, the default cap knows only which currencies have a large unit.
 LARGE_UNITS = frozenset(["AUD", "BHD", "CAD", "CHF", "EUR", "GBP", "JOD", "NZD", "SGD", "USD"])
+_TRIED = set(Payment.Status.values) - {Payment.Status.BLOCKED}
+
+
+def card_lock(token: str) -> Subledger:
+    """A request that pays with the cardholder present takes it, so that payments in one instant count each other."""
+    return Subledger.named("card", str(digest(token)))
 
 
 def blocked_card(payment: Payment, amount: int, rules: dict[str, RiskRule]) -> bool:
@@ -31,8 +40,9 @@ def velocity(payment: Payment, amount: int, rules: dict[str, RiskRule]) -> bool:
     if not payment.cardholder_present or payment.authorized:
         return False
     limit = _limit(rules, RiskRule.Kind.VELOCITY, settings.CARD_PAYMENTS_PER_HOUR)
-    recent = Payment.objects.filter(token=payment.token, created_at__gt=clock.now() - timedelta(hours=1))
-    return recent.filter(cardholder_present=True).exclude(status=Payment.Status.BLOCKED)[:limit].count() >= limit
+    last_hour = Above(clock.now() - timedelta(hours=1))
+    recent = count(Payment, limit, token=payment.token, created_at=last_hour, cardholder_present=True, status=_TRIED)
+    return recent >= limit
 
 
 CHECKS: list[Check] = [blocked_card, amount_cap, velocity]
@@ -45,7 +55,7 @@ def objection(payment: Payment, amount: int) -> str:
         RiskRule.Kind.AMOUNT_CAP: [payment.currency],
         RiskRule.Kind.VELOCITY: [""],
     }
-    found = fetch(RiskRule, subject=list(chain(*subjects.values())))
+    found = fetch(RiskRule, subject=set(chain(*subjects.values())))
     found = [rule for rule in found if rule.subject in subjects[RiskRule.Kind(rule.kind)]]
     # Of each kind the last counts: a merchant's own rule before a general one, and then the stricter.
     found.sort(key=lambda rule: (bool(rule.merchant_id), -(rule.limit or 0)))

@@ -2,25 +2,23 @@
 
 import logging
 import random
-import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
+from uuid import UUID
 
 import msgspec
 from celery import shared_task
-from django.conf import settings
 from django.db import connection
 from django.db.models import QuerySet
 
-from core import clock, limits
+from core import clock
 from core.jobs import caller_is_waiting, each
 from core.locks import commit, home_of, locked
 from core.unit import fetch
-from payments import history, outcomes
+from payments import history, outcomes, pacing
 from payments.models import LostCall, Operation, Payment, ProviderPause
 from payments.models.operations import OperationStatus as Status
 from payments.providers.base import Call, Kind, Outcome, Result
@@ -30,7 +28,6 @@ logger = logging.getLogger(__name__)
 
 LEASE = timedelta(seconds=30)  # Longer than an adapter's time-outs.
 KEY_MARGIN = timedelta(hours=1)  # Room for clock drift and a stalled worker before a provider forgets a key.
-BACKGROUND_SHARE = 0.8  # Of a provider's rate cap. The rest is always free for a caller who waits.
 CALLS_IN_FLIGHT = 1000
 
 _callers = ThreadPoolExecutor(CALLS_IN_FLIGHT, "provider-call")
@@ -49,42 +46,25 @@ def unpaused() -> QuerySet[Operation]:
 
 @shared_task(name="run_operations")
 def run_operations(operation_ids: list[str]) -> None:
-    started = [operation for operation in Operation.find_all(operation_ids) if operation.run_at]
+    ids = map(UUID, operation_ids)
+    ready = ids if caller_is_waiting() else pacing.within_background_share(list(ids))
+    if len(operation_ids) == 1:  # The usual request needs no second thread.
+        each(ready, _run)
+        return
     connection.close()
-    calls = [_callers.submit(copy_context().run, each, [operation], _run) for operation in _paced(started)]
-    for call in calls:
+    for call in [_callers.submit(copy_context().run, each, [operation_id], _run) for operation_id in ready]:
         call.result()
 
 
-def _paced(operations: list[Operation]) -> Iterator[Operation]:
-    """Each when its provider's rate cap allows. Those that would wait too long are left to the sweeper."""
-    for provider in dict.fromkeys(operation.provider for operation in operations):
-        cap = settings.PROVIDER_CALLS_PER_SECOND[provider]
-        burst = cap // 10 + 1
-        waiting = [operation for operation in operations if operation.provider == provider]
-        for some in (waiting[start : start + burst] for start in range(0, len(waiting), burst)):
-            take = partial(_wait_for_tokens, len(some), burst)
-            has_share = caller_is_waiting() or take(f"{provider}:background", cap * BACKGROUND_SHARE, 60)
-            if has_share and take(provider, cap, 5):
-                yield from some
-
-
-def _wait_for_tokens(count: int, burst: int, bucket: str, rate: float, patience_seconds: int) -> bool:
-    *_, wait = limits.take(
-        [f"provider:{bucket}"] * count, per_second=rate, burst=burst, patience_seconds=patience_seconds
-    )
-    if wait <= patience_seconds:
-        time.sleep(wait)
-    return wait <= patience_seconds
-
-
-def _run(operation: Operation) -> None:
+def _run(operation_id: UUID) -> None:
     """A thousand of these share a few connections, and those that end together share a commit."""
-    home = home_of(operation.id)
-    if claim := commit(partial(claim_operation, operation.id), home):
+    home = home_of(operation_id)
+    if not pacing.wait_for_rate_cap(operation_id):
+        return
+    if claim := commit(partial(claim_operation, operation_id), home, about=operation_id):
         outcome = ask_provider(claim)
-        _log(operation, outcome)
-        commit(partial(record_reply, claim, outcome), home)
+        _log(claim.operation, outcome)
+        commit(partial(record_reply, claim, outcome), home, about=operation_id)
 
 
 def claim_operation(operation_id: object) -> Claim | None:

@@ -1,11 +1,9 @@
-from collections.abc import Callable
 from datetime import datetime, timedelta
-from uuid import UUID
 
 from django.db.models import Min
 
 from core import clock
-from core.jobs import claim_due, each, each_together, earliest, handle_due, job, wake
+from core.jobs import claim_due, due_batches, each, each_together, earliest, handle_due, job, wake
 from core.models import Subledger
 from payments import funds, inbox, payouts, services
 from payments.models import Merchant, Payment, ProviderEvent
@@ -39,15 +37,14 @@ def expire_holds() -> int:
     return each(list(lapsed.values_list("id", flat=True)[:20_000]), services.expire)
 
 
-def _with_their_merchants(payment_ids: list[UUID], handle: Callable[[UUID], None]) -> int:
-    """Locked one by one, the merchants would come out of order."""
-    merchants = {payment.merchant_id for payment in Payment.find_all(payment_ids)}
-    return each_together(payment_ids, handle, *(Subledger.named("merchant", name) for name in merchants))
-
-
 @job(every=timedelta(minutes=1), next_due=earliest(Payment, "settle_at"))
 def settle_payments() -> int:
-    return handle_due(Payment.objects.all(), "settle_at", funds.settle, _with_their_merchants)
+    count = 0
+    for ids in due_batches(Payment.objects.all(), "settle_at"):
+        # Locked one by one, the merchants would come out of order.
+        merchants = {payment.merchant_id for payment in Payment.find_all(ids)}
+        count += each_together(ids, funds.settle, *(Subledger.named("merchant", name) for name in merchants))
+    return count
 
 
 @job(every=timedelta(minutes=1), next_due=earliest(Merchant, "next_payout_at"))

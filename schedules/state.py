@@ -74,8 +74,7 @@ class PlanState:
 
     def payments(self) -> list[Payment]:
         """Every attempt at every charge, oldest first."""
-        charges = {charge.id for charge in self.charges}
-        attempts = [payment for payment in Payment.where(self.plan.subledger) if payment.owner in charges]
+        attempts = Payment.where(self.plan.subledger, owner={charge.id for charge in self.charges})
         return sorted(attempts, key=attrgetter("created_at"))
 
     def pending_changes(self) -> list[Change]:

@@ -3,15 +3,16 @@ from uuid import UUID
 
 from celery import shared_task
 from django.conf import settings
-from django.db.models import Min, QuerySet
+from django.db.models import DateTimeField, Min, QuerySet
+from django.db.models.expressions import RawSQL
 
 from core import clock
 from core.ids import derived_id
-from core.jobs import claim_due, each_together, handle_due, job, wake
+from core.jobs import claim_due, due_batches, each_together, job, wake
 from core.locks import locked
 from ledger import calendar
 from payments.models import Operation, ProviderPause
-from payments.runner import BACKGROUND_SHARE
+from payments.pacing import BACKGROUND_SHARE
 from schedules import reports, services, times
 from schedules.models import Charge, MonthEnd, Plan
 from schedules.state import PlanState
@@ -20,6 +21,8 @@ from schedules.upkeep import editing, finish
 SCAN_EVERY = timedelta(minutes=1)
 QUEUE_LEASE = timedelta(minutes=2)  # After this, the scan takes a queued charge's message to be lost.
 OUTAGE = timedelta(minutes=15)
+# Worked out from the charge alone, so that the scan joins nothing.
+_CHECK_IN = RawSQL("due_at + coalesce(days_before_check_in, 0) * interval '1 day'", [], DateTimeField())
 
 
 def _lined_up() -> dict[str, QuerySet[Charge]]:
@@ -45,10 +48,12 @@ def _room(provider: str) -> int:
 
 @job(every=SCAN_EVERY, next_due=_next_charge)
 def scan_charges() -> int:
-    """Queues the charges that are due, oldest first, and again those whose message was lost."""
+    """Queues the charges that are due, nearest check-in first, and again those whose message was lost."""
     count = 0
     for provider, charges in _lined_up().items():
-        ids = claim_due(charges, "run_at", lease=QUEUE_LEASE, limit=_room(provider), status=Charge.Status.QUEUED)
+        ids = claim_due(
+            charges, "run_at", lease=QUEUE_LEASE, limit=_room(provider), order=_CHECK_IN, status=Charge.Status.QUEUED
+        )
         wake(collect_charges, ids)
         count += len(ids)
     return count
@@ -56,10 +61,10 @@ def scan_charges() -> int:
 
 @shared_task(name="collect_charges")
 def collect_charges(charge_ids: list[str]) -> None:
-    each_together(charge_ids, _collect)
+    each_together([UUID(id_) for id_ in charge_ids], _collect)
 
 
-def _collect(charge_id: str) -> None:
+def _collect(charge_id: UUID) -> None:
     with locked(Charge, charge_id) as charge:
         if charge.status == Charge.Status.QUEUED:
             finish(PlanState.load(Plan.load(charge.plan_id)))  # This starts the plan's next charge if it is due.
@@ -73,7 +78,7 @@ def _reviewable() -> QuerySet[Plan]:
 @job(every=SCAN_EVERY, next_due=lambda: _reviewable().aggregate(at=Min("review_at"))["at"])
 def review_plans() -> int:
     """Sends reminders, and cancels the plans whose deadline for a new card has passed."""
-    return handle_due(_reviewable(), "review_at", _review, each_together)
+    return sum(each_together(ids, _review) for ids in due_batches(_reviewable(), "review_at"))
 
 
 def _review(plan_id: UUID) -> None:

@@ -9,6 +9,7 @@ from django.db.models import F, QuerySet
 from core import clock
 from core.money import CREDITS
 from core.outbox import emit
+from core.tables import Above
 from ledger.chart import Account, Code
 from ledger.services import Move, post
 from wallets import valuation
@@ -27,10 +28,10 @@ def add(
     reason: str = "",
     expires_at: datetime | None = None,
 ) -> None:
-    moves = []
+    moves, debtors = [], Lot.where(wallet.subledger, debt=Above(0))
     for is_paid, credits, source in ((True, paid, Code.SOLD), (False, free, Code.GRANTED)):
         if credits:
-            lot = Lot.objects.create(
+            lot = Lot(
                 subledger=wallet.subledger,
                 origin=origin,
                 paid=is_paid,
@@ -40,9 +41,11 @@ def add(
                 reason=reason,
                 expires_at=expires_at,
             )
+            lot.store()
             moves.append(Move(wallet.account(source), lot.account, credits))
     post(kind, origin, CREDITS, *moves)
-    tidy(wallet)
+    if debtors:
+        tidy(wallet)
 
 
 def _change(subledger: int, amounts: Amounts, sign: int) -> list[tuple[Account, int]]:

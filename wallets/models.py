@@ -76,14 +76,15 @@ class Wallet(Record):
 
     @classmethod
     def of(cls, player: str) -> "Wallet | None":
-        return cls.within(player_subledger(player).id).filter(player=player).first()
+        return next((found for found in cls.where(player_subledger(player).id) if found.player == player), None)
 
     @classmethod
     def open(cls, player: str) -> "Wallet":
         subledger = player_subledger(player).id
-        return cls.of(player) or cls.objects.create(
-            id=derived_id(subledger, "wallet"), subledger=subledger, player=player
-        )
+        if not (wallet := cls.of(player)):
+            wallet = cls(id=derived_id(subledger, "wallet"), subledger=subledger, player=player)
+            wallet.save()
+        return wallet
 
     def account(self, code: Code) -> Account:
         return Account(self.subledger, code)

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from uuid import UUID
 
-from django.db.models import F, QuerySet
+from django.db.models import F
 
 from core.money import CREDITS, display
 from core.outbox import emit
 from core.refusals import Invalid, Refusal, Refused
+from core.unit import fetch
 from ledger.chart import Code
 from ledger.services import Move, post
 from payments import routing
@@ -22,7 +23,7 @@ Status = Purchase.Status
 
 
 def buy(player: str, purchase_id: UUID, pack_id: str, currency: str, card: Card, reference: str = "") -> None:
-    pack = Pack.objects.select_related("merchant").filter(pk=pack_id, on_sale=True).first()
+    pack = next(iter(fetch(Pack, id=pack_id, on_sale=True)), None)
     if not pack:
         raise Invalid("pack", "No such pack is on sale")
     if currency not in pack.prices:
@@ -31,7 +32,7 @@ def buy(player: str, purchase_id: UUID, pack_id: str, currency: str, card: Card,
     wallet = Wallet.open(player)
     if wallet.frozen:
         raise Refused(Refusal.WALLET_BLOCKED, "The wallet is frozen.")
-    purchase = Purchase.objects.create(
+    purchase = Purchase(
         id=purchase_id,
         subledger=wallet.subledger,
         pack=pack.id,
@@ -41,6 +42,7 @@ def buy(player: str, purchase_id: UUID, pack_id: str, currency: str, card: Card,
         credits=pack.credits,
         bonus_credits=pack.bonus_credits,
     )
+    purchase.save()
     payment = payments.authorize(
         purchase.payment_id,
         pack.merchant,
@@ -66,12 +68,19 @@ class Offer:
     bonus_credits: int
 
 
-def _lots(purchase: Purchase) -> QuerySet[Lot]:
-    return Lot.within(purchase.subledger).filter(origin=purchase.id).order_by("-paid")
+def payment_for(purchase: Purchase) -> Payment:
+    [payment] = Payment.where(purchase.subledger, owner=purchase.id)
+    return payment
 
 
-def _refunds(purchase: Purchase) -> QuerySet[CardRefund]:
-    return CardRefund.within(purchase.subledger).filter(purchase=purchase).exclude(status=CardRefund.Status.FAILED)
+def _lots(purchase: Purchase) -> list[Lot]:
+    """The paid one first."""
+    return sorted(Lot.where(purchase.subledger, origin=purchase.id), key=lambda lot: not lot.paid)
+
+
+def _refunds(purchase: Purchase) -> list[CardRefund]:
+    refunds = CardRefund.where(purchase.subledger, purchase_id=purchase.id)
+    return [card_refund for card_refund in refunds if card_refund.status != CardRefund.Status.FAILED]
 
 
 def offer(purchase: Purchase, payment: Payment) -> Offer:
@@ -92,7 +101,7 @@ def refund(
     wallet: Wallet, purchase: Purchase, refund_id: UUID, reason: str, expected_amount: int | None = None
 ) -> None:
     """Parks the credits in the transaction that queues the refund, so that they cannot be spent as well."""
-    payment = Payment.load(purchase.payment_id)
+    payment = payment_for(purchase)
     if purchase.status == Status.STARTED:
         raise Refused(Refusal.PAYMENT_PROCESSING)
     payments.require_no_dispute(payment)
@@ -175,7 +184,7 @@ def _take_back(wallet: Wallet, purchase: Purchase, payment: Payment) -> int:
 
 
 def _standing(purchase: Purchase, payment: Payment) -> PurchaseStatus:
-    if _refunds(purchase).filter(status=CardRefund.Status.PARKED).exists():
+    if any(card_refund.status == CardRefund.Status.PARKED for card_refund in _refunds(purchase)):
         return Status.REFUND_PENDING
     if payment.disputed or not payment.captured:
         return Status.CHARGED_BACK

@@ -11,4 +11,5 @@ from wallets.models import Purchase, Wallet
 @receiver(payment_changed)
 def follow_payment(payment: Payment, **_: Any) -> None:
     if payment.product == Payment.Product.WALLET:
-        purchases.follow(Wallet.within(payment.subledger).get(), Purchase.load(payment.owner), payment)
+        [wallet] = Wallet.where(payment.subledger)
+        purchases.follow(wallet, Purchase.load(payment.owner), payment)

@@ -17,7 +17,7 @@ from core.api.routing import BearerKey
 from core.models import Scope
 from core.refusals import Refusal, Refused
 from payments.models import Payment, ProviderPause
-from payments.runner import BACKGROUND_SHARE
+from payments.pacing import BACKGROUND_SHARE
 from schedules.models import Charge
 
 PAYMENTS_SAMPLED = 2000

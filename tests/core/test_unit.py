@@ -1,24 +1,28 @@
 from contextlib import suppress
+from itertools import product
+from unittest.mock import patch
 
 import pytest
 from django.db import IntegrityError, InternalError, connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from core.ids import derived_id
+from core.jobs import each_together
 from core.locks import OutOfOrder, lock, locked
+from core.memory import Memory
 from core.models import Request, Subledger
 from core.unit import unit_of_work
 from ledger.chart import Account, Code
 from ledger.selectors import balances
 from ledger.services import Move, post
-from payments.models import Payment
+from payments.models import Payment, Step
 
-SMALL, LARGE = Subledger.named("booking", "b1"), Subledger.named("player", "p1")
+HOME = Subledger.named("booking", "b1")
 
 
-@pytest.fixture(params=[SMALL, LARGE], ids=["remembered", "read each time"])
-def home(request, quiet_world):
-    return request.param
+@pytest.fixture
+def home(quiet_world):
+    return HOME
 
 
 def row(home, key):
@@ -61,7 +65,7 @@ def test_other_sql_sees_the_saves_and_later_reads_see_its_changes(home):
 
 def test_a_row_that_was_read_before_its_lock_is_read_again(quiet_world):
     later = Subledger.named("booking", "b2")
-    first, second = sorted([SMALL, later], key=lambda subledger: subledger.id)
+    first, second = sorted([HOME, later], key=lambda subledger: subledger.id)
     row(second, "a").save()
     with unit_of_work():
         lock(first)
@@ -134,11 +138,31 @@ def test_json_that_is_changed_in_place_is_saved(world):
     assert Payment.load(payment_id).action["note"] == "second"
 
 
-def test_a_hundred_records_share_a_few_statements(quiet_world):
-    homes = [Subledger.named("booking", str(number)) for number in range(100)]
-    with CaptureQueriesContext(connection) as queries, unit_of_work():
+def test_a_row_with_a_serial_id_is_read_back_with_it(home):
+    with unit_of_work():
+        lock(home)
+        assert Step.where(home.id) == []
+        for amount in (1, 2):
+            Step(subledger=home.id, subject=derived_id(home.id), amount=amount).store()
+        assert [step.amount for step in sorted(Step.where(home.id), key=lambda step: step.id)] == [1, 2]
+
+
+def test_a_hundred_records_share_a_few_statements_and_read_no_other_rows(quiet_world):
+    homes = [Subledger.named("player", str(number)) for number in range(100)]
+    with unit_of_work():
         lock(*homes)
-        for home in homes:
-            assert seen(home) == {}
-            row(home, home.name).save()
-    assert (len(queries), len(stored())) == (len(["BEGIN", "lock", "read", "write", "COMMIT"]), 100)
+        for home, key in product(homes, "ab"):
+            row(home, key).save()
+
+    def answer(request_id):
+        with locked(Request, request_id) as request:
+            request.reply = request.key
+            request.save()
+
+    with (
+        CaptureQueriesContext(connection) as queries,
+        patch.object(Memory, "learn", autospec=True, side_effect=Memory.learn) as learn,
+    ):
+        each_together([row(home, "a").id for home in homes], answer)
+    assert len(queries) == len(["BEGIN", "lock", "read", "write", "COMMIT"])
+    assert (len(learn.call_args.args[-1]), Request.objects.filter(reply="a").count()) == (100, 100)

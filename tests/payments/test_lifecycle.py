@@ -205,6 +205,11 @@ def test_a_blocked_payment_reaches_neither_provider_nor_ledger(world):
     assert world.pay(token="tok_declined")["status"] == "declined"
 
 
+def test_payments_in_one_instant_count_each_other(world, settings):
+    settings.CARD_PAYMENTS_PER_HOUR = 3
+    assert sorted(paid["status"] for paid in at_once(*[world.pay] * 12)) == ["blocked"] * 9 + ["captured"] * 3
+
+
 def test_a_customer_named_like_a_currency_does_not_get_that_currencys_cap(world):
     RiskRule.objects.create(kind="amount_cap", subject="JPY", limit=10**9)
     assert world.pay(10**8, card={"token": "tok_ok", "customer": "JPY"})["status"] == "blocked"

@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import pytest
 
 from tests.factories import MerchantFactory
@@ -172,6 +174,17 @@ def test_an_inquiry_moves_no_money(world, provider):
     world.dispute(payment, 1000, inquiry=True)
     assert [dispute["status"] for dispute in world.payment(payment)["disputes"]] == ["inquiry"]
     assert world.funds() == (0, 1000, 0, 0)
+
+
+def test_payments_that_settle_together_repay_a_debt_once(world):
+    world.provider = "adyen"
+    payment = settled(world, 1000)
+    pay_out(world, 1000)
+    world.dispute(payment, 1000)
+    for _ in range(3):
+        world.pay(700)
+    world.set_clock(world.now + timedelta(days=3))
+    assert (world.run_job("settle_payments"), world.funds()) == (3, (0, 0, 1100, 0))
 
 
 def test_disputes_beyond_the_funds_become_debt_that_is_repaid_first(world):

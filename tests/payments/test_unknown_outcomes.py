@@ -4,7 +4,7 @@ import pytest
 import requests
 
 from core.locks import locked
-from payments import runner, services
+from payments import pacing, runner, services
 from payments.models import Operation, ProviderPause
 from tests.world import at_once
 
@@ -145,7 +145,7 @@ def test_a_pending_payment_ends_by_its_webhook(world, provider):
 def test_calls_wait_for_the_shared_rate_cap(world, settings, monkeypatch):
     settings.PROVIDER_CALLS_PER_SECOND = {"stripe": 1}
     waits = []
-    monkeypatch.setattr(runner, "time", type("Time", (), {"sleep": waits.append}))
+    monkeypatch.setattr(pacing, "time", type("Time", (), {"sleep": waits.append}))
     statuses = [world.pay()["status"] for _ in range(12)]
 
     assert waits[0] == 0

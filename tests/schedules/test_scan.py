@@ -10,6 +10,7 @@ from core import limits
 from core.jobs import JOBS
 from payments import runner
 from payments.models import Operation
+from payments.pacing import BACKGROUND_SHARE
 from schedules.models import Charge
 from tests.schedules.helpers import LATER, attempts, cancel, charges, due, parts
 from tests.world import at_once
@@ -77,13 +78,15 @@ def test_killed_workers_hold_up_nobody_and_their_charges_are_collected_once(worl
     assert world.movements()[-1]["key"] == str(killed_before_calling.operation.id)
 
 
-def test_a_backlog_drains_oldest_first_within_each_providers_cap(world):
-    plans = backlog(world, 5)
+def test_a_backlog_drains_nearest_check_in_first_within_each_providers_cap(world):
+    plans = backlog(world, 4)
+    urgent = world.book(9000, booking="urgent", check_in="2027-01-17", parts=parts((100, 2)))
+    assert due(urgent) > due(plans[-1])
     come_back(world)
     world.provider = "adyen"
     other = world.book(booking="other", parts=parts((100, 29)))
     with THREE_A_SCAN:
-        assert (scan(), bookings_with("queued")) == (3, {plan["booking"] for plan in plans[:3]})
+        assert (scan(), bookings_with("queued")) == (3, {plan["booking"] for plan in [urgent, *plans[:2]]})
         [collect] = world.take_messages()
         collect()
         world.set_clock(due(other))
@@ -109,7 +112,7 @@ def test_a_provider_that_is_down_is_sent_no_more_than_one_scans_charges(world):
 def test_a_booking_is_served_while_the_backlog_waits_for_the_rate_cap(world):
     backlog(world, 1)
     come_back(world)
-    limits.take(["provider:stripe:background"], per_second=1 / 600, burst=1)  # Its share is taken for ten minutes.
+    limits.take([f"provider:stripe:{BACKGROUND_SHARE}"], per_second=1 / 600, burst=1)  # Taken for ten minutes.
     scan()
     world.work()
     assert world.book(booking="live")["status"] == "active"

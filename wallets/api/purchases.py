@@ -11,8 +11,9 @@ from core.locks import one_snapshot
 from core.models import Scope, Subledger
 from core.refusals import Refusal, Refused
 from payments.api.merchants import merchant_for
-from payments.models import Operation, Payment
+from payments.models import Operation
 from payments.providers.base import Kind
+from payments.risk import card_lock
 from payments.routing import Card
 from wallets import purchases
 from wallets.models import Pack, Purchase, Wallet, player_subledger
@@ -87,8 +88,8 @@ class PurchaseView(msgspec.Struct):
 @one_snapshot()
 def _show(purchase_id: UUID) -> PurchaseView:
     purchase = Purchase.load(purchase_id)
-    payment = Payment.load(purchase.payment_id)
-    refunds = Operation.within(payment.subledger).filter(payment=payment, kind=Kind.REFUND).order_by("position")
+    payment = purchases.payment_for(purchase)
+    refunds = Operation.of(payment, kind=Kind.REFUND)
     return fill(
         PurchaseView,
         purchase,
@@ -127,7 +128,7 @@ def buy_pack(call: Call, player: Name, body: NewPurchase) -> PurchaseView:
     def act(purchase_id: UUID) -> None:
         purchases.buy(player, purchase_id, body.pack, body.currency, body.card, body.reference or "")
 
-    return call.once(player_subledger(player), act, _show, wait=True)
+    return call.once(player_subledger(player), act, _show, wait=True, also_lock=[card_lock(body.card.token)])
 
 
 @route("GET", "wallets/<player>/purchases")

@@ -3,18 +3,16 @@ from datetime import datetime, timedelta
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-import requests
 import stripe
 from msgspec.structs import replace
-from requests.adapters import HTTPAdapter
 from requests.structures import CaseInsensitiveDict
-from requests.utils import get_environ_proxies
 
 from payments.providers import outcomes
 from payments.providers.base import AnyNotice, Call, Download, Kind, Outcome, Provider, Result
 from payments.providers.stripe import objects, reports, webhooks
 from payments.providers.stripe.declines import decline
 from payments.providers.stripe.objects import CLOSED_BY, OPERATION, UNITS, Json
+from payments.providers.stripe.transport import Transport
 
 if TYPE_CHECKING:
     from stripe.params import PaymentIntentCaptureParams, PaymentIntentCreateParams, PaymentIntentListParams
@@ -51,7 +49,7 @@ class StripeProvider(Provider):
             api_key,
             base_addresses={"api": url, "connect": url, "files": url, "meter_events": url},
             max_network_retries=0,
-            http_client=stripe.RequestsClient((outcomes.CONNECT_TIMEOUT_SECONDS, timeout_seconds), _session(url)),
+            http_client=Transport(url, timeout_seconds),
         )
         self._api = self._client.v1
 
@@ -186,14 +184,6 @@ class StripeProvider(Provider):
             found = self._api.payment_intents.search({"query": f"metadata['{OPERATION}']:'{call.key}'"})
             intent = _made_by(call, found)
         return intent["id"] if intent else ""
-
-
-def _session(url: str) -> requests.Session:
-    """Shared by all threads, so that they reuse connections. It reads the proxy settings once."""
-    session = requests.Session()
-    session.mount(url, HTTPAdapter(pool_maxsize=1000))
-    session.trust_env, session.proxies = False, get_environ_proxies(url)
-    return session
 
 
 def _amount(call: Call) -> int:

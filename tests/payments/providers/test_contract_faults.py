@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
-import requests
 import stripe
+import urllib3
 from msgspec.structs import replace
 
 from payments.providers.base import Kind, Result
@@ -170,11 +170,14 @@ def test_an_answer_that_is_not_the_providers_verdict_is_unknown(rig, kind):
 def test_every_call_goes_to_the_configured_url_without_telemetry(rig, monkeypatch):
     requested = []
 
-    def record(self, request, **options):
-        requested.append((request.url, options["timeout"]))
-        raise requests.ConnectionError
+    def record(pool, method, url, **options):
+        timeout = options.get("timeout", pool.timeout)
+        requested.append(
+            (f"{pool.scheme}://{pool.host}:{pool.port}{url}", (timeout.connect_timeout, timeout.read_timeout))
+        )
+        raise ConnectionError
 
-    monkeypatch.setattr(requests.Session, "send", record)
+    monkeypatch.setattr(urllib3.HTTPConnectionPool, "urlopen", record)
     for kind in Kind:
         call = rig.call(kind, payment_reference="ref")
         for outcome in (
