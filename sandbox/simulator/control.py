@@ -78,7 +78,8 @@ class Control:
         if not (wire := self._simulation.wires.get(request.match_info["provider"])):
             raise _error(web.HTTPNotFound, "The providers are stripe and adyen.")
         self._simulation.run_timers()
-        return web.Response(text=reports.write(wire, reports.rows(wire)), content_type="text/csv")
+        columns = [*reports.COLUMNS[wire.name], *request.query.getall("column", [])]
+        return web.Response(text=reports.write(wire, reports.rows(wire), columns), content_type="text/csv")
 
     async def start_bank_payouts(self, request: web.Request) -> web.Response:
         provider, journal = (await _read(request, AtProvider)).provider, self._simulation.journal

@@ -47,6 +47,7 @@ ADYEN_TYPES = {
     "payout_returned": "PaidOutReversed",
     "bank_payout": "MerchantPayout",
 }
+COLUMNS = {"stripe": STRIPE_COLUMNS.split(","), "adyen": ADYEN_COLUMNS.split(",")}
 ADYEN_ZONE = ZoneInfo("Europe/Amsterdam")
 CONVERTED_TO, RATE = "CHF", Decimal("0.9375")
 
@@ -105,10 +106,10 @@ def _paid_out(batch: list[Row]) -> Iterator[Row]:
         yield Row(payout, -payout.amount, 0, currency, first.batch, first.closes_at, name)
 
 
-def write(wire: Wire, chosen: Iterable[Row], columns: Iterable[str] = ()) -> str:
-    usual, cells = (STRIPE_COLUMNS, _stripe_cells) if wire.name == "stripe" else (ADYEN_COLUMNS, _adyen_cells)
+def write(wire: Wire, chosen: Iterable[Row], columns: list[str]) -> str:
+    cells = _stripe_cells if wire.name == "stripe" else _adyen_cells
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(columns) or usual.split(","), extrasaction="ignore")
+    writer = csv.DictWriter(text, columns, extrasaction="ignore")
     writer.writeheader()
     writer.writerows(cells(wire, row) for row in chosen)
     return text.getvalue()

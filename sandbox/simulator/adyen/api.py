@@ -48,7 +48,9 @@ class AdyenWire(Wire):
 
     def download_report(self, request: Request) -> Reply:
         batch = [row for row in reports.rows(self) if str(row.batch) == request.id and row.closes_at <= self.books.now]
-        return Reply(200, reports.write(self, batch)) if batch else _error(404, "000", "validation", "Not found")
+        if not batch:
+            return _error(404, "000", "validation", "Not found")
+        return Reply(200, reports.write(self, batch, reports.COLUMNS[self.name]))
 
     def admits(self, headers: Mapping[str, str]) -> bool:
         return headers.get("X-API-Key") == self.settings["api_key"]

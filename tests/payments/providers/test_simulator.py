@@ -130,6 +130,13 @@ def test_a_later_report_holds_the_earlier_one_and_adds_up(rig):
 
 
 @stripe_only
+def test_a_report_can_name_each_payments_operation(rig):
+    rig.finish(charge := rig.charge())
+    report = requests.get(f"{rig.url}/_sim/reports/stripe?column=payment_metadata[quittance_operation]").text
+    assert report.splitlines()[1].endswith(f",{charge.key}")
+
+
+@stripe_only
 def test_bad_input_to_a_control_endpoint_is_explained(rig):
     held, paid = rig.finish(rig.hold()).reference, rig.finish(rig.charge()).reference
     for path, body, status, words in [
