@@ -42,7 +42,8 @@ def simulate(arguments: list[str]) -> None:
     deadline = time.monotonic() + options.minutes * 60
     operations: Counter[str] = Counter()
     mishaps: Counter[str] = Counter()
-    passed, failed = 0, []
+    passed: list[int] = []
+    failed: list[int] = []
     with stage(options.cluster) as (folder, _), running(folder.path, folder.secrets.simulator_secret, "") as url:
         from django.conf import settings
 
@@ -58,11 +59,10 @@ def simulate(arguments: list[str]) -> None:
             say(f"Seed {seed} ({result.fingerprint}): {counts}, {len(result.findings)} findings")
             for finding in result.findings[:FINDINGS_SHOWN]:
                 say(f"  {finding}")
-            passed += not result.findings
-            failed += [seed] * bool(result.findings)
+            (failed if result.findings else passed).append(seed)
     _tally("operations", operations)
     _tally("mishaps", mishaps)
-    say(f"\n{passed} seeds passed, and {len(failed)} failed.")
+    say(f"\n{len(passed)} seeds passed, and {len(failed)} failed.")
     if failed:
         sys.exit(f"Replay one with: simulate --first-seed {failed[0]} --seeds 1 --operations {options.operations}")
 

@@ -98,7 +98,7 @@ class Run:
             gap = min(gap * 8, LONGEST_GAP)
             for ask in list(self.clients.unanswered.values()):
                 self._start(self.clients.resend, ask)
-            if not any(not self._round(share=1) for _ in range(MOST_ROUNDS_A_GAP)):
+            if all(self._round(share=1) for _ in range(MOST_ROUNDS_A_GAP)):
                 self.hazards.findings.append("The jobs never run out of work")
                 return
 

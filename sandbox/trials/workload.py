@@ -119,19 +119,18 @@ class Workload:
 
     def _hear(self, kind: str, key: str, reply: Json) -> bool:
         """Holds the reply against the earlier ones to the same key. Returns whether it was an answer."""
-        answer, earlier = {"code": reply["code"]} if "code" in reply else reply, self.answers.get(key)
-        if not answer or answer.get("code") in TRY_AGAIN:
+        code, earlier = reply.get("code"), self.answers.get(key)
+        if not reply or code in TRY_AGAIN:
             return False
-        if answer.get("code") == "internal_error":
+        answer = {"code": code} if code else reply  # A refusal's request ID differs each time.
+        if code == "internal_error":
             self.findings.append(f"The {kind} {key} was answered with a 500")
         elif earlier is None:
-            if answer.get("code") != "invalid":  # This one is not stored, so the key is still free.
+            if code != "invalid":  # This one is not stored, so the key is still free.
                 self.answers[key] = answer
             if "id" in answer:
                 self.made[kind].append(answer)
-        elif answer.get("id") != earlier.get("id") or not (
-            answer == earlier or _processing(answer) or _processing(earlier)
-        ):
+        elif not _agree(earlier, answer):
             self.findings.append(f"The {kind} {key} was answered {earlier}, and then {answer}")
         elif not _processing(answer):
             self.answers[key] = answer
@@ -278,6 +277,11 @@ class Workload:
             return None  # The provider is down, or nothing is captured yet.
         self.operations[kind] += 1
         return reply
+
+
+def _agree(one: Json, other: Json) -> bool:
+    """A record may still change while it is processing. Any other answer is final."""
+    return one == other or (one.get("id") == other.get("id") and (_processing(one) or _processing(other)))
 
 
 def _processing(answer: Json) -> bool:

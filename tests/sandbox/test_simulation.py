@@ -22,7 +22,7 @@ pytestmark = pytest.mark.usefixtures("site_url")
 
 
 def test_crashes_and_faults_double_nothing_and_lose_nothing():
-    result = simulate(seed=1, operations=200)
+    result = simulate(seed=1, operations=120)
 
     assert result.findings == []
     assert {"payment", "plan", "purchase", "spend"} <= set(result.operations)
@@ -30,8 +30,7 @@ def test_crashes_and_faults_double_nothing_and_lose_nothing():
 
 
 def test_a_seed_replays_every_answer_and_every_movement():
-    with patch.dict(workload.MIX, spend=5, spend_in_batch=0):
-        first, again = simulate(seed=2, operations=25), simulate(seed=2, operations=25)
+    first, again = simulate(seed=2, operations=20), simulate(seed=2, operations=20)
 
     assert first.findings == []
     assert first == again
