@@ -99,7 +99,7 @@ def test_parts_paid_since_the_backup_are_marked_paid_and_other_charges_become_br
 
     catch_up("--begin")
     world.advance(hours=1)
-    assert f"{provider}: 2 rows recovered, 1 breaks open. It stays paused" in catch_up()
+    assert f"{provider}: 2 rows recovered, 1 break open. It stays paused" in catch_up()
     world.advance(hours=1)
     lifting = Staff("operator").open(ProviderPause, provider).click("Resume provider").confirm()
     assert "only the `catch_up` command" in lifting
@@ -163,19 +163,27 @@ def test_what_the_backup_had_queued_and_what_clients_resend_is_not_sent_again(wo
     assert set(Operation.objects.exclude(kind="cancel").values_list("status", flat=True)) == {"succeeded"}
 
 
-def test_a_lost_payment_that_is_resent_after_the_pause_is_not_charged_again(world, provider):
-    world.pay(100)
+def test_what_clients_resend_only_after_the_pause_is_not_sent_again_either(world, provider):
+    paid = world.pay(5000)
+    world.post("merchants/shop/settings", {"payout_provider": provider})
+    world.advance(days=3)
     backup = back_up()
-    world.pay(900, key="lost")
+    resent = [
+        lambda: world.on(paid, "refunds", 500, key="refund"),
+        lambda: world.pay(900, key="payment"),
+        lambda: world.post("payouts", {"merchant": "shop", "amount": 2000, "currency": "EUR"}, key="payout"),
+    ]
+    assert [request().http for request in resent] == [201] * 3
     restore(world, backup)
+    before = world.moved()
     catch_up("--begin")
     catch_up("--complete", provider)
-    assert (is_paused(world), open_breaks()) == (False, [("theirs_only", 900)])
+    assert not is_paused(world)
 
-    resent = world.pay(900, key="lost")
-    world.run_job("reconcile_providers")
-    assert world.moved() == [("capture", 100), ("capture", 900)]
-    assert (world.payment(resent)["status"], open_breaks()) == ("captured", [])
+    assert [request().http for request in resent] == [201] * 3
+    world.advance(hours=2)
+    assert (world.moved(), open_breaks()) == (before, [])
+    assert set(Operation.objects.values_list("status", flat=True)) == {"succeeded"}
 
 
 def test_an_export_that_does_not_name_the_operations_resumes_nothing(world, tmp_path):
@@ -192,7 +200,7 @@ def test_an_export_that_does_not_name_the_operations_resumes_nothing(world, tmp_
     assert "a report that names the operation" in catch_up("--complete", "stripe")
     assert is_paused(world)
     world.set_clock(now + timedelta(days=2))
-    assert "stripe: 1 rows recovered, 0 breaks open. It is resumed." in catch_up("--complete", "stripe")
+    assert "stripe: 1 row recovered, 0 breaks open. It is resumed." in catch_up("--complete", "stripe")
 
 
 def test_consumers_miss_no_event_after_a_restore_and_payouts_wait(world):

@@ -4,6 +4,7 @@ from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from console import restore
+from console.kit.display import counted
 
 
 class Command(BaseCommand):
@@ -31,6 +32,7 @@ class Command(BaseCommand):
             provider = pause.provider
             recovered, open_breaks, waits_for = restore.catch_up(pause, is_complete=provider in complete)
             standing = f"It stays paused for {waits_for}." if waits_for else "It is resumed."
-            self.stdout.write(f"{provider}: {recovered:,} rows recovered, {open_breaks:,} breaks open. {standing}")
+            found = f"{counted(recovered, 'row')} recovered, {counted(open_breaks, 'break')} open"
+            self.stdout.write(f"{provider}: {found}. {standing}")
         if restore.pauses():
             raise CommandError("Not caught up yet. Run this again later.")
