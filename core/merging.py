@@ -11,7 +11,8 @@ from psycopg.errors import DeadlockDetected
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-LANES = 2  # One list is handled while another commits.
+LANES = 2
+TURN_SECONDS = 0.03  # Lanes take turns, which makes lists longer. One that takes more than this is overtaken.
 LONGEST_LIST = 200
 
 
@@ -39,7 +40,7 @@ class Merged(Generic[Item, Result]):
     def __init__(self, handle_all: Callable[[Sequence[Item]], Sequence[Result]]) -> None:
         self._handle_all = handle_all
         self._waiting: list[tuple[Item, Future[Result]]] = []
-        self._lock = Lock()
+        self._lock, self._turn = Lock(), Lock()
         self._lanes = ThreadPoolExecutor(LANES, handle_all.__name__)
 
     def __call__(self, item: Item) -> Result:
@@ -53,6 +54,7 @@ class Merged(Generic[Item, Result]):
         return answer.result()
 
     def _serve(self) -> None:
+        has_turn = self._turn.acquire(timeout=TURN_SECONDS)
         with self._lock:
             calls, self._waiting = self._waiting[:LONGEST_LIST], self._waiting[LONGEST_LIST:]
         try:
@@ -64,4 +66,6 @@ class Merged(Generic[Item, Result]):
                 answer.set_exception(outcome)
             else:
                 answer.set_result(outcome)
+        if has_turn:
+            self._turn.release()
         connection.close()

@@ -92,7 +92,8 @@ def spend(orders: Sequence[tuple[int, Order]]) -> list[Answer]:
         cursor.execute(SPEND, [msgspec.json.encode(prepared).decode(), now, now + DELIVERY_TIME])
         judged = {place: (refusal, balance) for place, refusal, balance in cursor.fetchall()}
     repeats = [asked.id for place, asked in enumerate(prepared, 1) if place not in judged]
-    firsts = {row.id: row for row in (*Request.find_all(repeats), *Spend.find_all(repeats))} if repeats else {}
+    stored: list[Request | Spend] = [*Request.find_all(repeats), *Spend.find_all(repeats)] if repeats else []
+    firsts = {row.id: row for row in stored}
     return [
         Answer(asked.outcome(*judged[place], now)) if place in judged else asked.replay(firsts[asked.id])
         for place, asked in enumerate(prepared, 1)
