@@ -131,10 +131,13 @@ def measure(run: Run) -> Iterator[Result]:
     spends, spend_bytes, charges, charge_bytes, plan_bytes = (
         new - old for new, old in zip(_sizes(), before, strict=True)
     )
-    more = Entry.objects.count()
-    for work, milliseconds in _times(run).items():
-        target = "1, but for drift" if work == CONTROL else "at most 1.2"
-        yield Result(f"Over {more:,} entries: {work}", milliseconds, "ms", f"over {fewer:,}", small[work], target)
+    more, large = Entry.objects.count(), _times(run)
+    # Minutes lie between the two sizes, and the machine's own speed changes in that time.
+    drift = Result(f"Drift: {CONTROL}", large.pop(CONTROL), "ms", "before", small[CONTROL])
+    yield drift
+    for work, milliseconds in large.items():
+        beside = f"over {fewer:,}, times the drift", small[work] * drift.value / drift.peer_value
+        yield Result(f"Over {more:,} entries: {work}", milliseconds, "ms", *beside, "at most 1.2")
     yield Result("Disk for a spend", spend_bytes / spends, "bytes", target="600 bytes")
     yield Result("Disk for a waiting charge", charge_bytes / charges, "bytes", target="500 bytes")
     yield Result("Disk for its plan", plan_bytes / charges, "bytes")
