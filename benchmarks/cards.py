@@ -1,6 +1,8 @@
 """Authorizations and purchases against a provider that takes one to three seconds."""
 
+import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from uuid import uuid4
 
@@ -11,7 +13,9 @@ from benchmarks.spends import single_spends
 from payments.models import ProviderEvent
 from sandbox.client import tell_simulator
 
-IN_FLIGHT = 500
+# At two seconds a call, 500 connections could never pass 250 a second, however little Quittance took.
+CONNECTIONS = 750
+WARM_UP_SECONDS = 6
 
 
 @contextmanager
@@ -41,15 +45,27 @@ def _purchase() -> tuple[str, object]:
     return f"wallets/{uuid4().hex}/purchases", {"pack": NAME, "currency": "EUR", "card": card()}
 
 
+def _steady_rate(seconds: float, cards: Load, spends: Load) -> float:
+    """Counts replies after the start, when all ask at once, and before the end, when ever fewer wait."""
+    with ThreadPoolExecutor(1) as background:
+        load = background.submit(over_http, WARM_UP_SECONDS + seconds, cards, spends)
+        time.sleep(WARM_UP_SECONDS)
+        before, started = len(cards.latencies), time.perf_counter()
+        time.sleep(seconds)
+        rate = (len(cards.latencies) - before) / (time.perf_counter() - started)
+        load.result()
+    return rate
+
+
 def measure(run: Run) -> Iterator[Result]:
     with slow_provider():
         for work, make, status in (
             ("Authorizations", _authorization, "authorized"),
             ("Purchases", _purchase, "credited"),
         ):
-            cards = Load(make, run.sized(IN_FLIGHT), f'"status":"{status}"'.encode())
+            cards = Load(make, run.sized(CONNECTIONS), f'"status":"{status}"'.encode())
             spends = single_spends(run, connections=4, pause_seconds=0.1)
-            rate = over_http(run.seconds * run.rounds, cards, spends)
+            rate = _steady_rate(run.seconds * run.rounds, cards, spends)
             yield Result(f"{work} over HTTP, {cards.connections} at once", rate, "/s", target="250 /s")
             yield Result("A spend's p99 meanwhile", spends.p99_ms, "ms", target="under 500 ms")
     yield take_webhooks()

@@ -20,7 +20,7 @@ from core import clock
 from core.locks import Work, home_of, together
 from core.logs import without_data
 from core.merging import is_outage, together_or_alone
-from core.models import JobRun, Subledger
+from core.models import JobRun, SetAside, Subledger
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -131,7 +131,7 @@ def each(items: Iterable[T], handle: Callable[[T], object]) -> int:
         try:
             handle(item)
         except Exception as error:
-            _set_aside(item, error)
+            _set_aside(handle, item, error)
     return count
 
 
@@ -141,14 +141,19 @@ def each_together(record_ids: Sequence[UUID], handle: Callable[[UUID], object], 
     with wake_together():
         for id_, outcome in zip(record_ids, together_or_alone(together, works), strict=True):
             if isinstance(outcome, Exception):
-                _set_aside(id_, outcome)
+                _set_aside(handle, id_, outcome)
     return len(record_ids)
 
 
-def _set_aside(item: object, error: Exception) -> None:
+def _set_aside(handle: Callable[..., object], item: object, error: Exception) -> None:
     if is_outage(error):
         raise error
     logger.error("Could not handle %s", item, exc_info=error)
+    SetAside.objects.update_or_create(
+        work=f"{handle.__module__}.{handle.__name__}",
+        item=str(item)[:200],
+        defaults={"error": f"{type(error).__name__}: {without_data(error)}", "failed_at": clock.now()},
+    )
 
 
 def earliest(model: type[Model], field: str) -> Callable[[], datetime | None]:

@@ -148,6 +148,22 @@ class Delivery(InSubledger):
         indexes = [models.Index(name="delivery_due", fields=["endpoint", "run_at"], condition=Q(run_at__isnull=False))]
 
 
+class SetAside(models.Model):
+    """An item that a job failed on. It stays due, so it is tried again within five minutes."""
+
+    work = models.TextField()
+    item = models.TextField()
+    error = models.TextField()
+    created_at = models.DateTimeField(default=clock.now)
+    failed_at = models.DateTimeField(db_index=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="set_aside_once", fields=["work", "item"])]
+
+    def __str__(self) -> str:
+        return self.item
+
+
 class JobRun(models.Model):
     """The latest run of a beat job."""
 

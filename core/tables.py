@@ -10,7 +10,7 @@ import msgspec
 import psycopg
 from django.contrib.postgres.fields import ArrayField
 from django.db import connection
-from django.db.models import ForeignKey, JSONField, Model, UUIDField
+from django.db.models import JSONField, Model, UUIDField
 from django.db.models.base import ModelState
 
 M = TypeVar("M", bound=Model)
@@ -58,9 +58,9 @@ class Table(Generic[M]):
     """`insert` and `update` take a JSON array of `rows`, and the lists of their `ids` and `subledgers`."""
 
     def __init__(self, model: type[M]) -> None:
-        self.model, self.name = model, model._meta.db_table
+        self.model, self.name, self.key = model, model._meta.db_table, model._meta.pk.attname
         fields = [field for field in model._meta.concrete_fields if not field.generated]
-        self.id_columns = [field.attname for field in fields if isinstance(field, UUIDField | ForeignKey)]
+        self.id_columns = [field.attname for field in fields if _holds_ids(field)]
         self._columns = [field.attname for field in fields]
         self._values = attrgetter(*self._columns)
         self._converted = [field for field in fields if hasattr(field, "from_db_value")]
@@ -103,6 +103,13 @@ class Table(Generic[M]):
         for name in self._mutable:
             row[name] = msgspec.to_builtins(row[name])
         return row
+
+
+def _holds_ids(field: Any) -> bool:
+    """Ours, or a provider's."""
+    if field.is_relation:
+        return _holds_ids(field.target_field)
+    return isinstance(field, UUIDField) or field.name in ("token", "customer")
 
 
 def _query(template: str, wanted: Filter) -> list[tuple[Any, ...]]:

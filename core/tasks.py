@@ -3,8 +3,10 @@ from datetime import datetime, timedelta
 from core import clock, deliveries, idempotency, outbox
 from core.invariants import BrokenInvariant, run_checks
 from core.jobs import job
+from core.models import SetAside
 
 PRUNED_TOGETHER = 5000
+SET_ASIDE_KEPT = timedelta(days=7)
 
 
 def _next_relay() -> datetime | None:
@@ -23,7 +25,7 @@ def relay_events() -> int:
 
 @job(every=timedelta(days=1))
 def prune() -> int:
-    count = 0
+    count, _ = SetAside.objects.filter(failed_at__lt=clock.now() - SET_ASIDE_KEPT).delete()
     while pruned := outbox.prune_events(PRUNED_TOGETHER) + idempotency.prune_replies(PRUNED_TOGETHER):
         count += pruned
     return count

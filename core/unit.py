@@ -30,11 +30,7 @@ class Unit:
 
     def rows(self, source: Table[Any], wanted: Filter) -> list[Row]:
         subledger = wanted.get("subledger")
-        if subledger is None:
-            if (question := repr((source.name, wanted))) not in self.memory.answers:
-                self.memory.answers[question] = self._stored(source, wanted)
-            return self.memory.answers[question]
-        if type(subledger) is set or subledger not in self.held:
+        if subledger is not None and (type(subledger) is set or subledger not in self.held):
             return self._stored(source, wanted)
         if self.memory.awaits_an_id(source, subledger):
             self.send()

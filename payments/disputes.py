@@ -64,12 +64,8 @@ def _book_fee(payment: Payment, dispute: Dispute, notice: DisputeNotice) -> bool
     if change > 0 and currency == payment.currency:
         funds.take("dispute_fee", payment, change, clearing, forced=True)
     elif change > 0:
-        post(
-            "dispute_fee",
-            payment.id,
-            currency,
-            *funds.debit(payment.merchant_id, change, currency, clearing, forced=True),
-        )
+        moves = funds.debit(payment.merchant_id, change, currency, clearing, forced=True)
+        post("dispute_fee", payment.id, currency, *moves)
     elif change < 0:
         post("dispute_fee", payment.id, currency, *funds.credit(payment.merchant_id, -change, currency, clearing))
     if change:

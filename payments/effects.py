@@ -23,7 +23,7 @@ def _hold(payment: Payment, amount: int) -> Move:
 
 
 def add_to_hold(payment: Payment, amount: int) -> None:
-    post("hold", payment.id, payment.currency, _hold(payment, amount))
+    funds.book("hold", payment, _hold(payment, amount))
     payment.authorized += amount
     payment.remaining += amount
 
@@ -31,7 +31,7 @@ def add_to_hold(payment: Payment, amount: int) -> None:
 def release(payment: Payment, ending: PaymentStatus) -> int:
     """Ends the hold, and returns what was left of it."""
     amount = payment.remaining
-    post("release", payment.id, payment.currency, _hold(payment, amount).reversed())
+    funds.book("release", payment, _hold(payment, amount).reversed())
     payment.released += amount
     payment.remaining = 0
     payment.close(ending)
@@ -44,7 +44,7 @@ def accept_capture(payment: Payment, amount: int) -> None:
 
 
 def _capture_from(source: Account, payment: Payment, amount: int) -> None:
-    post("capture", payment.id, payment.currency, Move(source, payment.of_merchant(Code.PENDING), amount))
+    funds.book("capture", payment, Move(source, payment.of_merchant(Code.PENDING), amount))
     payment.captured += amount
     payment.unsettled += amount
     payment.count_refund(0)
@@ -70,12 +70,8 @@ def confirm_payout(payout: Operation, *, undone: bool) -> None:
 
 def undo_payout(payout: Operation, *, confirmed: bool) -> None:
     source = Account(payout.subledger, Code.CLEARING if confirmed else Code.PAYOUTS_DUE, payout.provider)
-    post(
-        "payout_failed",
-        payout.id,
-        payout.currency,
-        *funds.credit(payout.merchant_id, payout.amount, payout.currency, source),
-    )
+    moves = funds.credit(payout.merchant_id, payout.amount, payout.currency, source)
+    post("payout_failed", payout.id, payout.currency, *moves)
 
 
 def confirm(payment: Payment, operation: Operation, outcome: Outcome, *, undone: bool) -> None:
@@ -105,24 +101,14 @@ def confirm(payment: Payment, operation: Operation, outcome: Outcome, *, undone:
                 payment.close(PaymentStatus.CAPTURED)
             funds.schedule_settlement(payment)
         case Kind.CAPTURE:
-            post(
-                "capture_confirmed",
-                payment.id,
-                payment.currency,
-                Move(clearing, payment.at_provider(Code.AUTHORIZED), amount),
-            )
+            funds.book("capture_confirmed", payment, Move(clearing, payment.at_provider(Code.AUTHORIZED), amount))
             funds.schedule_settlement(payment)
         case Kind.CANCEL if payment.remaining:  # The cardholder authenticated just before the cancel.
             release(payment, PaymentStatus.CANCELLED)
         case Kind.REFUND:
             if undone:
                 accept_refund(payment, amount, forced=True)
-            post(
-                "refund_confirmed",
-                payment.id,
-                payment.currency,
-                Move(payment.at_provider(Code.REFUNDS_DUE), clearing, amount),
-            )
+            funds.book("refund_confirmed", payment, Move(payment.at_provider(Code.REFUNDS_DUE), clearing, amount))
 
 
 def undo(payment: Payment, operation: Operation, *, confirmed: bool) -> None:
@@ -143,7 +129,7 @@ def undo(payment: Payment, operation: Operation, *, confirmed: bool) -> None:
             if not payment.remaining:
                 payment.close(PaymentStatus.FAILED)
         case Kind.INCREMENT if confirmed and payment.remaining > amount:
-            post("release", payment.id, payment.currency, _hold(payment, amount).reversed())
+            funds.book("release", payment, _hold(payment, amount).reversed())
             payment.authorized -= amount
             payment.remaining -= amount
         case Kind.INCREMENT if confirmed and payment.remaining:

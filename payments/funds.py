@@ -14,6 +14,10 @@ from payments.models import Operation, Payment
 from payments.providers.base import Kind
 
 
+def book(kind: str, payment: Payment, *moves: Move) -> None:
+    post(kind, payment.id, payment.currency, *moves)
+
+
 def _locked_account(merchant_id: str, code: Code, currency: str) -> tuple[Account, int]:
     subledger = Subledger.named("merchant", merchant_id)
     lock(subledger)
@@ -44,7 +48,7 @@ def take(kind: str, payment: Payment, amount: int, target: Account, *, forced: b
     """Takes from the payment's own unsettled funds first, and then from the merchant's."""
     own = min(amount, payment.unsettled)
     rest = debit(payment.merchant_id, amount - own, payment.currency, target, forced=forced)
-    post(kind, payment.id, payment.currency, Move(payment.of_merchant(Code.PENDING), target, own), *rest)
+    book(kind, payment, Move(payment.of_merchant(Code.PENDING), target, own), *rest)
     payment.unsettled -= own
     payment.drawn += amount - own
 
@@ -53,7 +57,7 @@ def give_back(kind: str, payment: Payment, amount: int, source: Account) -> None
     """Undoes `take`. What had not been settled still has to be, so it skips neither delay nor fee."""
     drawn = min(amount, payment.drawn)
     moves = credit(payment.merchant_id, drawn, payment.currency, source)
-    post(kind, payment.id, payment.currency, Move(source, payment.of_merchant(Code.PENDING), amount - drawn), *moves)
+    book(kind, payment, Move(source, payment.of_merchant(Code.PENDING), amount - drawn), *moves)
     payment.drawn -= drawn
     payment.unsettled += amount - drawn
     if payment.unsettled:
@@ -72,7 +76,7 @@ def take_failed_capture(payment: Payment, amount: int, target: Account) -> None:
 
 def _book_fee(payment: Payment, change: int) -> None:
     charge = Move(payment.of_merchant(Code.PENDING), payment.of_merchant(Code.PLATFORM_FEES), abs(change))
-    post("platform_fee", payment.id, payment.currency, charge if change > 0 else charge.reversed())
+    book("platform_fee", payment, charge if change > 0 else charge.reversed())
     payment.fee += change
     payment.unsettled -= change
 
@@ -101,6 +105,6 @@ def settle(payment_id: UUID) -> None:
         fee = min(max(payment.merchant.fee(payment.settled, payment.currency) - payment.fee, 0), amount)
         _book_fee(payment, fee)
         moves = credit(payment.merchant_id, amount - fee, payment.currency, payment.of_merchant(Code.PENDING))
-        post("settlement", payment.id, payment.currency, *moves)
+        book("settlement", payment, *moves)
         payment.unsettled -= amount - fee
         history.note(payment, "payment.settled", amount - fee)

@@ -3,13 +3,12 @@
 from datetime import timedelta
 from uuid import UUID
 
-from django.db import transaction
-
 from core import clock
 from core.ids import derived_id
 from core.locks import lock
 from core.outbox import emit
 from core.refusals import Refusal, Refused
+from core.unit import unit_of_work
 from ledger.chart import Account, Code
 from ledger.models import Balance
 from ledger.services import post
@@ -37,7 +36,7 @@ def pay_out(merchant: Merchant, payout_id: UUID, amount: int, currency: str) -> 
     history.note_operation(None, payout, "payout.requested")
 
 
-@transaction.atomic
+@unit_of_work()
 def pay_out_on_schedule(merchant_id: str) -> None:
     """Pays out all that is available. Run twice, it finds nothing left."""
     subledger = Merchant(id=merchant_id).subledger
@@ -48,19 +47,16 @@ def pay_out_on_schedule(merchant_id: str) -> None:
         provider = connected(merchant.payout_provider, "merchant")
         for funds_in in Balance.within(subledger.id).filter(account=Code.AVAILABLE):
             if amount := funds_in.balance - funds_in.balance % provider.step(funds_in.currency):
-                pay_out(
-                    merchant, derived_id(subledger.id, "scheduled", funds_in.currency, now), amount, funds_in.currency
-                )
+                payout_id = derived_id(subledger.id, "scheduled", funds_in.currency, now)
+                pay_out(merchant, payout_id, amount, funds_in.currency)
     scheduled = Merchant.objects.filter(pk=merchant_id, payout_every_days__gt=0)
     scheduled.update(next_payout_at=now + timedelta(days=merchant.payout_every_days))
 
 
 def transfer(payer: Merchant, payee: Merchant, transfer_id: UUID, amount: int, currency: str) -> None:
     transit = Account(payer.subledger.id, Code.TRANSIT)
-    debits, credits = (
-        funds.debit(payer.id, amount, currency, transit),
-        funds.credit(payee.id, amount, currency, transit),
-    )
+    debits = funds.debit(payer.id, amount, currency, transit)
+    credits = funds.credit(payee.id, amount, currency, transit)
     post("transfer", transfer_id, currency, *debits, *credits)
     Transfer.objects.create(
         id=transfer_id, subledger=transit.subledger, payer=payer, payee=payee, amount=amount, currency=currency

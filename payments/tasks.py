@@ -11,6 +11,7 @@ from payments.runner import run_operations, unpaused
 from payments.turns import WAKE_UP_GRACE
 
 SWEPT_TOGETHER = 1000
+EXPIRED_TOGETHER = 20_000
 
 
 def _next_operation() -> datetime | None:
@@ -34,7 +35,7 @@ def sweep_provider_events() -> int:
 def expire_holds() -> int:
     # Not claimed, since that would move the very time at which the hold ends.
     lapsed = Payment.objects.filter(expires_at__lte=clock.now()).order_by("expires_at")
-    return each(list(lapsed.values_list("id", flat=True)[:20_000]), services.expire)
+    return each(lapsed.values_list("id", flat=True)[:EXPIRED_TOGETHER], services.expire)
 
 
 @job(every=timedelta(minutes=1), next_due=earliest(Payment, "settle_at"))

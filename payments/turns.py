@@ -1,10 +1,11 @@
 """A payment's operations reach the provider one at a time, in order."""
 
 from datetime import timedelta
+from functools import cache
 from typing import Any
 from uuid import UUID
 
-from celery import current_app
+from celery import Task, current_app
 
 from core import clock
 from core.jobs import wake
@@ -41,10 +42,16 @@ def queue(payment: Payment, operation_id: UUID, kind: Kind, amount: int, **detai
     return operation
 
 
+@cache
+def _runner() -> Task:
+    """By name, since it imports this module. Each look into Celery's registry takes a lock that all threads share."""
+    return current_app.tasks["run_operations"]
+
+
 def start(operation: Operation) -> None:
     operation.run_at = clock.now() + WAKE_UP_GRACE
     operation.save()
-    wake(current_app.tasks["run_operations"], [operation.id])
+    wake(_runner(), [operation.id])
 
 
 def start_next(payment: Payment) -> None:

@@ -90,7 +90,7 @@ def prepaid_bookings(query: CheckInMonth) -> Iterable[PrepaidBookingRow]:
 
 
 def _charges(query: Query, **where: Any) -> QuerySet[Charge, Any]:
-    charges = Charge.objects.filter(plan__subledger=F("subledger"), **where)
+    charges = Charge.objects.filter(**where)
     return charges.annotate(currency=F("plan__currency")).filter(**query.in_currency)
 
 

@@ -28,7 +28,8 @@ def add(
     reason: str = "",
     expires_at: datetime | None = None,
 ) -> None:
-    moves, debtors = [], Lot.where(wallet.subledger, debt=Above(0))
+    debtors = Lot.where(wallet.subledger, debt=Above(0))
+    moves = []
     for is_paid, credits, source in ((True, paid, Code.SOLD), (False, free, Code.GRANTED)):
         if credits:
             lot = Lot(
@@ -138,9 +139,8 @@ def _recover_written_off(wallet: Wallet) -> None:
     """Credits that come back to a lot whose money was lost are owed again, though the debt was written off."""
     for lot in Lot.within(wallet.subledger).filter(CLAIMED, written_off__gt=0, remaining__gt=F("debt")):
         credits = min(lot.remaining - lot.debt, lot.written_off)
-        post(
-            "write_off", lot.origin, CREDITS, Move(wallet.account(Code.OWED), wallet.account(Code.WRITE_OFFS), credits)
-        )
+        owed_again = Move(wallet.account(Code.OWED), wallet.account(Code.WRITE_OFFS), credits)
+        post("write_off", lot.origin, CREDITS, owed_again)
         lot.debt, lot.written_off = lot.debt + credits, lot.written_off - credits
         lot.save(update_fields=["debt", "written_off"])
 

@@ -6,6 +6,7 @@ from uuid import UUID
 from core import clock
 from core.outbox import emit
 from core.refusals import Invalid, Refusal, Refused
+from core.tables import Above
 from wallets import lots
 from wallets.models import Lot, Wallet
 
@@ -15,11 +16,8 @@ def grant(player: str, grant_id: UUID, credits: int, reason: str, expires_at: da
         raise Invalid("expires_at", "Expected a time in the future, before the year 3000")
     wallet = Wallet.open(player)
     lots.add("grant", wallet, grant_id, free=credits, reason=reason, expires_at=expires_at)
-    emit(
-        wallet.subledger,
-        "credits.granted",
-        {"id": grant_id, "player": player, "credits": credits, "expires_at": expires_at},
-    )
+    facts = {"id": grant_id, "player": player, "credits": credits, "expires_at": expires_at}
+    emit(wallet.subledger, "credits.granted", facts)
 
 
 def set_frozen(wallet: Wallet, frozen: bool, reason: str) -> None:
@@ -27,16 +25,13 @@ def set_frozen(wallet: Wallet, frozen: bool, reason: str) -> None:
     if wallet.frozen != frozen:
         wallet.frozen = frozen
         wallet.save()
-        emit(
-            wallet.subledger,
-            "wallet.frozen" if frozen else "wallet.unfrozen",
-            {"player": wallet.player, "reason": reason},
-        )
+        news = "wallet.frozen" if frozen else "wallet.unfrozen"
+        emit(wallet.subledger, news, {"player": wallet.player, "reason": reason})
 
 
 def write_off_debt(wallet: Wallet, reason: str) -> int:
     """Gives up the whole debt, and returns how much that was."""
-    debtors = list(Lot.within(wallet.subledger).filter(debt__gt=0))
+    debtors = Lot.where(wallet.subledger, debt=Above(0))
     if not (debt := sum(lot.debt for lot in debtors)):
         raise Refused(Refusal.EXCEEDS_DEBT, "The wallet owes nothing.")
     for lot in debtors:

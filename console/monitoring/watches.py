@@ -11,7 +11,7 @@ from django.utils.text import slugify
 from console.kit.display import url_of
 from console.models import StaffAction
 from core import clock
-from core.models import Delivery, Event
+from core.models import Delivery, Event, SetAside
 from payments.models import Dispute, Operation, Payment, ProviderEvent
 from payments.reconciliation.models import BankPayout, Break, Report
 from schedules.models import WAITING, Charge, Plan
@@ -109,6 +109,12 @@ WATCHES = [
         ),
         "created_at",
         "Each failed or matches no payment. Read its problem, and replay it.",
+    ),
+    Watch(
+        "Failing items",
+        lambda now: SetAside.objects.filter(failed_at__gt=now - LATE),
+        "created_at",
+        "A job fails on each, and goes on with the others. Mend the cause in its error, and it is tried again.",
     ),
     Watch(
         "Unsent events",

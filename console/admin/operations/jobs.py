@@ -17,7 +17,7 @@ from console.kit.records import RecordAdmin
 from console.monitoring.jobs import JobHealth
 from console.roles import OPERATORS
 from core.jobs import JOBS, run_job
-from core.models import JobRun
+from core.models import JobRun, SetAside
 from core.refusals import Refusal, Refused
 from payments.models import ProviderPause
 from payments.models.merchants import ProviderName
@@ -46,7 +46,7 @@ class ResumeProvider(OperatorAction):
         if self.target.reason == restore.REASON:
             raise Refused(Refusal.BLOCKED, "After a restore, only the `catch_up` command resumes a provider.")
         ProviderPause.objects.filter(pk=self.target.pk).delete()
-        return Effect(f"Sends to {self.target.provider.title()} again, starting with what has waited longest.")
+        return Effect(f"Sends to {self.target.provider.title()} again, starting with what is most urgent.")
 
 
 @admin.register(ProviderPause)
@@ -135,3 +135,12 @@ class JobAdmin(RecordAdmin):
 
     def story(self, request: HttpRequest, row: Any) -> Story:
         return Story(sentence=row.error and f"Its last run failed: {row.error}")
+
+
+@admin.register(SetAside)
+class SetAsideAdmin(RecordAdmin):
+    title, section, icon = "Items set aside", "Operations", "report"
+    roles = OPERATORS
+    columns = ["item", "work", "error", "created_at", "failed_at"]
+    headings = {"created_at": "First failure", "failed_at": "Last failure"}
+    order = "-failed_at"

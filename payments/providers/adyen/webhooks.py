@@ -152,11 +152,7 @@ class WebhookReader:
             return None
         transfer = event["data"]
         account = transfer.get("balanceAccount", {}).get("id")
-        if (account, transfer["category"], transfer.get("direction")) != (
-            self.balance_account,
-            "bank",
-            "outgoing",
-        ):
+        if (account, transfer["category"], transfer.get("direction")) != (self.balance_account, "bank", "outgoing"):
             return None
         outcome = objects.payout(transfer)
         if outcome.result is Result.PENDING:
