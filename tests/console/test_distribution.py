@@ -105,7 +105,7 @@ def shards_reached(but=""):
 
 def test_a_purchase_and_a_spend_each_reach_one_shard(on_citus, world):
     # The limit on a card's payments an hour counts them whoever made them.
-    with shards_reached(but=r"SELECT id .*payments_payment WHERE .*token") as by_purchase:
+    with shards_reached(but=r"SELECT 1 .*payments_payment WHERE .*token") as by_purchase:
         assert world.buy()["status"] == "credited"
     with shards_reached() as by_spend:
         assert world.spend(30).http == 201
