@@ -25,7 +25,7 @@ class InSubledger(models.Model):
 
     @classmethod
     def where(cls, subledger: int, **wanted: Any) -> list[Self]:
-        """The quick way to read a few rows, in no order."""
+        """The quick way to read a few rows, in no order. Filter by an ID, unless the subledger has only a few."""
         return fetch(cls, subledger=subledger, **wanted)
 
     def store(self) -> None:
@@ -64,8 +64,7 @@ class Record(InSubledger):
         return next(iter(cls.where(subledger_of(parsed), id=parsed)), None) if parsed else None
 
     @classmethod
-    def find_all(cls, record_ids: Sequence[object]) -> list[Self]:
-        ids = [UUID(str(record_id)) for record_id in record_ids]
+    def find_all(cls, ids: Sequence[UUID]) -> list[Self]:
         found = {row.id: row for row in fetch(cls, subledger=set(map(subledger_of, ids)), id=set(ids))}
         return [found[id_] for id_ in ids if id_ in found]
 

@@ -8,8 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.factories import MerchantFactory
-
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -22,7 +20,6 @@ def examples(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_the_examples_answer_what_their_comments_say(world, page):
     world.set_clock(datetime.now(UTC))
-    MerchantFactory(id="hotel")
     script = re.sub(r"^# (.*)", r"echo; echo '# \1'", examples(page), flags=re.MULTILINE)
     environment = os.environ | {"URL": world.site_url, "KEY": world.key}
     output = subprocess.run(["bash", "-ec", script], env=environment, capture_output=True, text=True, check=True).stdout
