@@ -5,12 +5,12 @@ from typing import Any
 from uuid import UUID
 
 from django.apps import apps
-from django.db.models import Model, QuerySet, Value
+from django.db.models import Model, QuerySet
 
 from console.models import StaffAction
 from core.ids import id_range, parse_id, subledger_of
 from core.models import Event, Request, Subledger
-from core.records import Record, folded
+from core.records import Record, folds_like
 from payments.models import Dispute, Merchant, Operation, Payment
 from schedules.models import Change, Charge, Plan
 from wallets.models import CardRefund, Lot, Pack, Purchase, Spend, Wallet
@@ -32,8 +32,7 @@ def find(text: str) -> list[Model]:
 
 
 def _matching(rows: QuerySet[Any], field: str, text: str) -> list[Any]:
-    candidates = rows.alias(folded=folded(field)).filter(folded=folded(Value(text)))
-    return list(candidates.filter(**{f"{field}__iexact": text})[:MOST_HITS])
+    return list(rows.filter(folds_like(field, text), **{f"{field}__iexact": text})[:MOST_HITS])
 
 
 def _by_name(text: str) -> Iterator[Model]:

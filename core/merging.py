@@ -6,7 +6,7 @@ from threading import Lock
 from typing import Generic, TypeVar
 
 from django.db import InterfaceError, OperationalError, connection
-from psycopg.errors import DeadlockDetected
+from psycopg.errors import DeadlockDetected, ProgramLimitExceeded
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -18,7 +18,8 @@ LONGEST_LIST = 200
 
 def is_outage(error: BaseException) -> bool:
     """The database is at fault, and not the work, so there is no use in trying the items one by one."""
-    return isinstance(error, InterfaceError | OperationalError) and not isinstance(error.__cause__, DeadlockDetected)
+    is_the_work = isinstance(error.__cause__, DeadlockDetected | ProgramLimitExceeded)
+    return isinstance(error, InterfaceError | OperationalError) and not is_the_work
 
 
 def together_or_alone(

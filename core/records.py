@@ -7,6 +7,7 @@ from uuid import UUID
 import pgtrigger
 from django.db import models
 from django.db.models.functions import Lower
+from django.db.models.lookups import Exact
 
 from core import clock
 from core.ids import parse_id, subledger_of
@@ -104,3 +105,8 @@ def due_index(name: str, field: str) -> models.Index:
 def folded(text: Any) -> models.Func:
     """Indexed, it finds a field's text in any letter case, at four bytes a row however long the text is."""
     return models.Func(Lower(text), function="hashtext", output_field=models.IntegerField())
+
+
+def folds_like(field: str, text: str) -> Exact:
+    """The filter that uses such an index. Other texts can pass it too, so compare the field as well."""
+    return Exact(folded(field), folded(models.Value(text)))

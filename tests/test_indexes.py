@@ -20,6 +20,7 @@ def test_no_look_up_of_a_request_or_a_job_reads_a_whole_table(world, on_one_serv
         world.post(f"wallets/p1/purchases/{purchase['id']}/refund", {"reason": "Asked"})
         world.book(), world.post("plans/b1/changes", {"total": 50_000})
         world.plan(), world.wallet(), world.get("wallets/p1/history"), world.funds(), world.events()
+        world.get("payments?reference=p1")
         world.sim("tick")
         world.set_clock(world.now.replace(month=2))
         for job in ("review_plans", "settle_payments", "expire_holds", "scan_charges", "sweep_operations"):

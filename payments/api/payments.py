@@ -16,6 +16,7 @@ from core.fields import Amount, Body, Currency, Name, Text, check_currency, fill
 from core.ids import derived_id
 from core.locks import one_snapshot
 from core.models import Scope, Subledger
+from core.records import folds_like
 from core.refusals import Refusal, Refused
 from payments import routing, services
 from payments.api.merchants import merchant_for
@@ -230,7 +231,7 @@ def list_payments(call: Call, query: PaymentQuery) -> Page[PaymentSummary]:
     for merchant in filter(None, (call.client.merchant, query.merchant)):
         payments = payments.filter(merchant=merchant)
     if query.reference is not None:
-        payments = payments.filter(reference=query.reference)
+        payments = payments.filter(folds_like("reference", query.reference), reference=query.reference)
     return newest_first(call, query, payments, lambda payment: fill(PaymentSummary, payment))
 
 

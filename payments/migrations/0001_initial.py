@@ -482,17 +482,12 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="payment",
-            index=models.Index(fields=["reference"], name="payment_reference"),
-        ),
-        migrations.AddIndex(
-            model_name="payment",
             index=models.Index(
                 models.Func(
                     django.db.models.functions.text.Lower("reference"),
                     function="hashtext",
                     output_field=models.IntegerField(),
                 ),
-                condition=models.Q(("product", "card")),
                 name="payment_search",
             ),
         ),

@@ -77,8 +77,7 @@ class Payment(Record):
             models.Index(name="payment_time", fields=["created_at", "id"]),
             models.Index(name="payment_merchant", fields=["merchant", "created_at"]),
             models.Index(name="payment_card", fields=["token", "created_at"]),
-            models.Index(name="payment_reference", fields=["reference"]),
-            models.Index(folded("reference"), name="payment_search", condition=Q(product="card")),
+            models.Index(folded("reference"), name="payment_search"),  # The text itself may be too long for an index.
             models.Index(folded("charge_reference"), name="payment_charge_search"),
             models.Index(name="payment_expired", fields=["created_at"], condition=Q(status="expired")),
             models.Index(name="payment_failed", fields=["created_at"], condition=~Q(failure_code="")),

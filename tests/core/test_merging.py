@@ -56,8 +56,10 @@ def test_a_failing_call_fails_alone(merge):
     assert (first.result(), type(failing.exception()), last.result()) == (3, ZeroDivisionError, 2)
 
 
-@pytest.mark.parametrize(("error", "tried_alone"), [("deadlock_detected", True), ("admin_shutdown", False)])
-def test_a_deadlock_is_tried_again_and_an_outage_is_not(merge, error, tried_alone):
+@pytest.mark.parametrize(
+    ("error", "tried_alone"), [("deadlock_detected", True), ("program_limit_exceeded", True), ("admin_shutdown", False)]
+)
+def test_a_list_that_fails_is_tried_again_in_parts_except_in_an_outage(merge, error, tried_alone):
     def handle(items):
         if len(items) > 1:
             connection.cursor().execute(f"DO 'BEGIN RAISE {error}; END'")

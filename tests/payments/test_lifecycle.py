@@ -1,5 +1,6 @@
 import time
 from types import SimpleNamespace
+from urllib.parse import quote
 
 import pytest
 import requests
@@ -234,8 +235,10 @@ def test_an_amount_means_the_same_at_the_provider(world, provider, currency):
 
 
 def test_a_lost_answer_is_found_by_the_clients_reference(world):
-    payment, _ = world.pay(reference="order 7"), world.pay(reference="order 8")
-    assert [row["id"] for row in world.get("payments?reference=order 7")["results"]] == [payment["id"]]
+    longest = "".join(chr(0x4E00 + number**3 % 20_011) for number in range(1000))  # 3,000 bytes that do not compress.
+    payments = {reference: world.pay(reference=reference) for reference in ("order 7", "Order 7", longest)}
+    for reference, payment in payments.items():
+        assert [row["id"] for row in world.get(f"payments?reference={quote(reference)}")["results"]] == [payment["id"]]
 
 
 def test_a_plans_or_a_purchases_payment_can_be_read_but_not_changed(world):
