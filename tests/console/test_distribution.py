@@ -20,6 +20,7 @@ from core.sql_files import install
 from core.unit import unit_of_work
 from ledger.chart import Account, Code
 from ledger.services import Move, post
+from payments.risk import card_lock
 from tests.world import at_once
 from wallets import migrations as wallet_migrations
 
@@ -104,8 +105,9 @@ def shards_reached(but=""):
 
 
 def test_a_purchase_and_a_spend_each_reach_one_shard(on_citus, world):
-    # The limit on a card's payments an hour counts them whoever made them.
-    with shards_reached(but=r"SELECT 1 .*payments_payment WHERE .*token") as by_purchase:
+    # The limit on a card's payments an hour locks the card, and counts them whoever made them.
+    by_the_limit = f"{card_lock('tok_ok').id}|SELECT 1 .*payments_payment WHERE .*token"
+    with shards_reached(but=by_the_limit) as by_purchase:
         assert world.buy()["status"] == "credited"
     with shards_reached() as by_spend:
         assert world.spend(30).http == 201
