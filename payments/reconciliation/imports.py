@@ -76,7 +76,7 @@ def fetch(provider: str) -> int:
         return 0
     for download in adapter(provider).fetch_reports(feed.cursor, since=since, now=clock.now()):
         with _on_disk(download.chunks) as path:
-            rows += import_file(path, name=download.name, source="the daily job").rows
+            rows += import_file(path, name=download.name, source="the hourly job").rows
         Feed.objects.filter(pk=provider).update(cursor=download.cursor)
     return rows
 

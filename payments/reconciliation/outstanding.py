@@ -102,7 +102,7 @@ def note_missing_reports(provider: str) -> None:
             subledger=subledger,
             provider=provider,
             name=f"No report covers {day}",
-            source="the daily job",
+            source="the hourly job",
             status=Report.Status.MISSING,
         )
         for day in unreported_days(provider)
