@@ -14,7 +14,7 @@ from payments.models import ProviderEvent
 from sandbox.client import tell_simulator
 
 # At two seconds a call, 500 connections could never pass 250 a second, however little Quittance took.
-CONNECTIONS = 750
+CONNECTIONS = 650
 WARM_UP_SECONDS = 6
 
 
@@ -45,16 +45,17 @@ def _purchase() -> tuple[str, object]:
     return f"wallets/{uuid4().hex}/purchases", {"pack": NAME, "currency": "EUR", "card": card()}
 
 
-def _steady_rate(seconds: float, cards: Load, spends: Load) -> float:
-    """Counts replies after the start, when all ask at once, and before the end, when ever fewer wait."""
+def _apply_steadily(seconds: float, *loads: Load) -> None:
+    """Counts only the replies after the start, when all ask at once, and before the end, when ever fewer wait."""
     with ThreadPoolExecutor(1) as background:
-        load = background.submit(over_http, WARM_UP_SECONDS + seconds, cards, spends)
+        applied = background.submit(over_http, WARM_UP_SECONDS + seconds, *loads)
         time.sleep(WARM_UP_SECONDS)
-        before, started = len(cards.latencies), time.perf_counter()
-        time.sleep(seconds)
-        rate = (len(cards.latencies) - before) / (time.perf_counter() - started)
-        load.result()
-    return rate
+        firsts = [len(load.latencies) for load in loads]
+        elapsed = seconds_for(lambda: time.sleep(seconds))
+        steady = [load.latencies[first:] for load, first in zip(loads, firsts, strict=True)]
+        applied.result()
+    for load, latencies in zip(loads, steady, strict=True):
+        load.latencies, load.per_second = latencies, len(latencies) / elapsed
 
 
 def measure(run: Run) -> Iterator[Result]:
@@ -65,7 +66,7 @@ def measure(run: Run) -> Iterator[Result]:
         ):
             cards = Load(make, run.sized(CONNECTIONS), f'"status":"{status}"'.encode())
             spends = single_spends(run, connections=4, pause_seconds=0.1)
-            rate = _steady_rate(run.seconds * run.rounds, cards, spends)
-            yield Result(f"{work} over HTTP, {cards.connections} at once", rate, "/s", target="250 /s")
+            _apply_steadily(run.seconds * run.rounds, cards, spends)
+            yield Result(f"{work} over HTTP, {cards.connections} at once", cards.per_second, "/s", target="250 /s")
             yield Result("A spend's p99 meanwhile", spends.p99_ms, "ms", target="under 500 ms")
     yield take_webhooks()
