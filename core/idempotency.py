@@ -10,7 +10,7 @@ from uuid import UUID
 import msgspec
 
 from core import clock
-from core.ids import derived_id, subledger_of
+from core.ids import derived_id
 from core.jobs import run_here
 from core.locks import commit
 from core.models import Keyed, Request, Subledger
@@ -53,8 +53,6 @@ def once(
     request_id = key.request_id(subledger.id)
 
     def run(request: Request) -> None:
-        if (holder := KEY_HOLDERS.get(subledger.name.partition(":")[0])) and holder.find(request_id):
-            raise Refused(Refusal.IDEMPOTENCY_KEY_REUSED)
         act(request_id)
         if wait:
             request.running_until = clock.now() + RUNNING_LEASE
@@ -62,7 +60,7 @@ def once(
             request.reply = msgspec.json.encode(present(request_id)).decode()
 
     def unless_known(run: Callable[[Request], None]) -> tuple[Request, bool]:
-        return commit(partial(_unless_known, key, request_id, run), subledger, *also_lock, about=request_id)
+        return commit(partial(_unless_known, key, subledger, run), subledger, *also_lock, about=request_id)
 
     with run_here() if wait else nullcontext():
         try:
@@ -80,12 +78,15 @@ def once(
     return msgspec.Raw(request.reply or commit(partial(_conclude, request_id, present), subledger, about=request_id))
 
 
-def _unless_known(key: Key, request_id: UUID, run: Callable[[Request], None]) -> tuple[Request, bool]:
+def _unless_known(key: Key, subledger: Subledger, run: Callable[[Request], None]) -> tuple[Request, bool]:
+    request_id = key.request_id(subledger.id)
     if known := Request.find(request_id):
         return known, True
+    if (holder := KEY_HOLDERS.get(subledger.name.partition(":")[0])) and holder.find(request_id):
+        raise Refused(Refusal.IDEMPOTENCY_KEY_REUSED)
     request = Request(
         id=request_id,
-        subledger=subledger_of(request_id),
+        subledger=subledger.id,
         client_id=key.client_id,
         key=key.text,
         fingerprint=key.fingerprint,

@@ -2,17 +2,20 @@ import socket
 from collections import Counter
 from datetime import timedelta
 
+from core import idempotency
 from core.clients import issue_key
+from core.locks import commit
 from core.models import Request
 from tests.factories import ClientFactory
 from tests.world import at_once
+from wallets import spends
 from wallets.models import Lot, Spend
 
 
-def batch(world, *spends):
+def batch(world, *asked):
     orders = [
         {"player": player, "item": "sword", "expected_price": price, "idempotency_key": key}
-        for player, price, key in spends
+        for player, price, key in asked
     ]
     return world.post("spends/batch", {"spends": orders}, key=None)
 
@@ -66,6 +69,18 @@ def test_a_spend_and_any_other_request_to_its_wallet_cannot_share_a_key(world, p
     spent = player.spend(30, key="spent")
     assert player.spend(30, key="granted")["code"] == grant("spent")["code"] == "idempotency_key_reused"
     assert (player.spend(30, key="spent"), player.holds) == (spent, {"free": 70})
+
+
+def test_a_refusal_is_not_stored_under_a_key_that_a_spend_has_just_taken(world, player, monkeypatch):
+    def commit_and_then_spend(*arguments, **options):
+        try:
+            return commit(*arguments, **options)
+        finally:
+            spends.spend([(world.client.pk, spends.Order("p1", "sword", 30, "k"))])
+
+    world.grant(100)
+    monkeypatch.setattr(idempotency, "commit", commit_and_then_spend)
+    assert world.post("wallets/p1/spends/none/refund", {"reason": "Asked"}, key="k")["code"] == "idempotency_key_reused"
 
 
 def test_a_refusal_is_still_replayed_after_pruning(world, player):
