@@ -67,7 +67,7 @@ def _take_spends(subledgers: Sequence[int]) -> list[tuple[int, int, datetime]]:
                FROM new JOIN wallets_spend s ON (s.subledger, s.id) = (new.subledger, cause)
                CROSS JOIN generate_subscripts(lots, 1) AS i
                JOIN wallets_lot lot ON (lot.subledger, lot.id) = (s.subledger, lots[i][1])
-               WHERE (kind, account) = ('spend', 'paid') AND lot.paid
+               WHERE (kind, account) = ('spend', 'paid') AND lot.paid AND lot.subledger = ANY (%(wallets)s)
                GROUP BY lot.subledger, lot.id, date_trunc('day', posted_at, %(zone)s) ORDER BY 3""",
             {"wallets": list(subledgers), "zone": calendar.zone().key},
         )
@@ -77,7 +77,8 @@ def _take_spends(subledgers: Sequence[int]) -> list[tuple[int, int, datetime]]:
 def _revalue(kind: str, subledgers: Sequence[int]) -> None:
     spends = _take_spends(subledgers)
     paid_lots = Lot.objects.filter(subledger__in=subledgers, paid=True)
-    lots = paid_lots.filter(Q(pk__in={lot_id for lot_id, _, _ in spends}) | ~Q(valued=F("remaining"))).in_bulk()
+    changed = (Q(valued__gt=0) | Q(has_credits=True)) & ~Q(valued=F("remaining"))  # The first two have indexes.
+    lots = paid_lots.filter(Q(pk__in={lot_id for lot_id, _, _ in spends}) | changed).in_bulk()
     purchases = Purchase.objects.filter(subledger__in=subledgers).in_bulk({lot.origin for lot in lots.values()})
 
     def carry(kind: str, lot: Lot, credits: int) -> Posting:

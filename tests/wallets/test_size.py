@@ -8,8 +8,8 @@ from core.ids import random_id
 from core.money import CREDITS
 from ledger.chart import Code
 from ledger.services import Move, post
-from wallets import spends
-from wallets.models import Lot, Wallet
+from wallets import spends, valuation
+from wallets.models import Lot, Spend, Wallet
 
 READ_SO_FAR = """SELECT sum(pg_stat_get_xact_tuples_returned(oid)), sum(pg_stat_get_xact_blocks_fetched(oid))
                  FROM pg_class WHERE relnamespace = 'public'::regnamespace"""
@@ -28,11 +28,11 @@ def spend(world, player, *prices):
     assert [answer.outcome.price for answer in answers] == list(prices)
 
 
-def cost_of_spend(world, player, price):
+def cost_of(action, *arguments):
     """Rows, and pages."""
     with transaction.atomic(), connection.cursor() as cursor:
         before = cursor.execute(READ_SO_FAR).fetchone()
-        spend(world, player, price)
+        action(*arguments)
         after = cursor.execute(READ_SO_FAR).fetchone()
     return [int(now - then) for now, then in zip(after, before, strict=True)]
 
@@ -47,7 +47,7 @@ def test_a_wallet_with_thousands_of_lots_and_entries_spends_as_cheaply_as_a_new_
     for player in ("old", "new"):
         spend(world, player, 1)
 
-    (old_rows, old_pages), (new_rows, new_pages) = (cost_of_spend(world, player, 1) for player in ("old", "new"))
+    (old_rows, old_pages), (new_rows, new_pages) = (cost_of(spend, world, player, 1) for player in ("old", "new"))
     assert 0 < old_rows <= new_rows + 20  # PL/pgSQL fetches ten lots ahead.
     assert 0 < old_pages <= new_pages * 1.5
 
@@ -57,5 +57,18 @@ def test_a_spend_across_ten_times_the_lots_costs_about_ten_times_as_much(on_one_
     for player, count in (("few", 300), ("many", 3000)):
         world.grant(1, player)
         add_lots(player, count)
-        costs.append(cost_of_spend(world, player, count))
+        costs.append(cost_of(spend, world, player, count))
     assert all(many <= 15 * few for few, many in zip(*costs, strict=True))
+
+
+def test_an_item_refund_reads_none_of_the_lots_that_are_used_up(on_one_server, world):
+    world.buy()
+    spent, wallet = Spend.load(world.spend(1)["id"]), Wallet.of("p1")
+    used_up = {"subledger": wallet.subledger, "paid": True, "credits": 1, "remaining": 0}
+    Lot.objects.bulk_create(Lot(origin=uuid4(), **used_up) for _ in range(2000))
+    connection.cursor().execute("ANALYZE wallets_lot")
+    valuation.catch_up()
+
+    rows, _ = cost_of(spends.refund, wallet, spent, "Asked")
+    Lot.objects.filter(**used_up).delete()  # They have no entries behind them.
+    assert 0 < rows < 200
