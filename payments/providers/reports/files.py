@@ -22,7 +22,7 @@ DELIMITERS = ",;\t|"
 MOST_LINES_ABOVE_HEADER = 50
 MOST_PROBLEMS_SHOWN = 10
 LONGEST_LINE = 2**17
-LONGEST_TEXT = 1000  # Of all the cells that are kept from a row.
+LONGEST_TEXT_BYTES = 1000  # Of all the cells that are kept from a row. Some have to fit in an index.
 _DIGIT = re.compile("[0-9]")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _ROUNDED_REFERENCE = re.compile(r"[0-9][.,][0-9]+E\+[0-9]+")
@@ -75,7 +75,7 @@ class ReportFile:
             self._check_total(number, cells)
             return None
         text = f"{line.key} {line.type} {line.batch} {line.payment_reference} {line.reference} {line.our_key}"
-        if len(text) > LONGEST_TEXT or "\0" in text:
+        if len(text.encode()) > LONGEST_TEXT_BYTES or "\0" in text:
             raise BadReport("a reference is too long, or holds a NUL character")
         if "E+" in text and (rounded := _ROUNDED_REFERENCE.search(text)):
             raise BadReport(f"a spreadsheet has rounded a reference to {rounded[0]}. Use the provider's own file")

@@ -113,6 +113,7 @@ def test_a_spreadsheets_trimmings_change_nothing(read):
         ([f"{STRIPE};net", f"{charge()};1"], "net is in the header twice"),
         ([STRIPE, charge()[:-12]], "Line 2: it has 6 cells"),
         ([STRIPE, charge().replace("txn_1", "txn\0")], "NUL"),
+        ([STRIPE, charge().replace("txn_1", "🧾" * 800)], "too long"),
         ([f"{STRIPE};description", f'{charge()};"A room', f"{charge()};A suite"], "Is a quote left open"),
         ([STRIPE, "x" * 200_000], "Line 2: it is longer than"),
         ([ADYEN, settled("1,23457E+15")], "rounded a reference to 1,23457E"),
