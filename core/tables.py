@@ -86,7 +86,7 @@ class Table(Generic[M]):
         return rows
 
     def count(self, wanted: Filter, at_most: int) -> int:
-        return _query(f"SELECT count(*) FROM (SELECT 1 FROM {self.name} WHERE {{}} LIMIT {at_most:d}) few", wanted)[0][0]
+        return _query(f"SELECT count(*) FROM (SELECT 1 FROM {self.name} WHERE {{}} LIMIT {at_most:d}) t", wanted)[0][0]
 
     def row(self, record: M) -> Row:
         return self._detached(dict(zip(self._columns, self._values(record), strict=True)))
