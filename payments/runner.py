@@ -3,6 +3,7 @@
 import logging
 import random
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from contextvars import copy_context
 from dataclasses import dataclass
 from datetime import timedelta
@@ -52,8 +53,13 @@ def run_operations(operation_ids: list[str]) -> None:
         each(ready, _run)
         return
     connection.close()
-    for call in [_callers.submit(copy_context().run, each, [operation_id], _run) for operation_id in ready]:
+    for call in [_callers.submit(copy_context().run, _run_in_thread, operation_id) for operation_id in ready]:
         call.result()
+
+
+def _run_in_thread(operation_id: UUID) -> None:
+    with closing(connection):  # Setting a call aside takes one, which the idle thread would keep from the pool.
+        each([operation_id], _run)
 
 
 def _run(operation_id: UUID) -> None:

@@ -1,9 +1,12 @@
 from datetime import timedelta
+from unittest.mock import patch
 
 import pytest
 import requests
+from django.db import connections
 
 from core.locks import locked
+from core.models import SetAside
 from payments import pacing, runner, services
 from payments.models import Operation, ProviderPause
 from tests.world import at_once
@@ -194,3 +197,22 @@ def test_a_refund_at_the_dashboard_is_booked_while_one_of_ours_has_no_outcome(wo
     world.advance(minutes=10)
     assert world.moved() == [("capture", 1000), ("refund", 1000)]
     assert world.payment(payment).pick("refunded", "over_refunded") == (1000, 0)
+
+
+def test_calls_that_are_set_aside_keep_no_database_connection(world):
+    holds = [world.hold() for _ in range(3)]
+    for hold in holds:
+        world.on(hold, "captures", 100)
+    world.lose_messages()
+    world.set_clock(world.now + timedelta(minutes=2))
+    threads = set()
+
+    def fail(claim):
+        threads.add(connections["default"])  # Each thread has its own.
+        raise ZeroDivisionError
+
+    with patch.object(runner, "ask_provider", fail):
+        world.run_job("sweep_operations")
+    assert (SetAside.objects.count(), {each.connection for each in threads}) == (3, {None})
+    world.advance(minutes=1)
+    assert world.moved() == [("capture", 100)] * 3
