@@ -5,6 +5,8 @@ from typing import Any
 from django.apps import apps
 from django.db import connection, transaction
 
+from core import citus
+
 SHARDS = 32
 # The tables of the apps below are sharded, unless they are named here.
 OUR_APPS = ("console", "core", "ledger", "payments", "reconciliation", "schedules", "wallets")
@@ -67,18 +69,14 @@ def obstacles() -> list[str]:
 
 def keep_distributed(**_: object) -> None:
     """Runs after `migrate`, which may have brought new tables and functions."""
-    if is_distributed():
+    if citus.is_distributed():
         distribute()
-
-
-def is_distributed() -> bool:
-    return _has_citus() and "core_subledger" in _spread_tables()
 
 
 @transaction.atomic
 def distribute(shards: int = SHARDS) -> list[str]:
     """Returns the tables that were not yet spread. Tables that come later take the first ones' number of shards."""
-    if not _has_citus():
+    if not citus.is_installed():
         raise CannotDistribute("This database has no Citus extension. docs/scaling.md tells how to set up a cluster.")
     if not _column("SELECT nodename FROM citus_get_active_worker_nodes() AS worker (nodename, port)"):
         raise CannotDistribute("The cluster has no worker. Add one with citus_add_node.")
@@ -93,7 +91,7 @@ def distribute(shards: int = SHARDS) -> list[str]:
     [owner] = _column("SELECT relowner::regrole::text FROM pg_class WHERE relname = 'core_subledger'")
     _column(f"GRANT MAINTAIN ON pg_dist_transaction TO {owner}")  # The audit locks it.
 
-    spread = _spread_tables()
+    spread = _column("SELECT logicalrelid::text FROM pg_dist_partition WHERE partmethod = 'h' OR repmodel = 't'")
     new = [table for table in (*COPIED, *sharded()) if table not in spread]
     keys = _keys(new)
     for table, name, _ in reversed(keys):
@@ -129,14 +127,6 @@ def _spread(table: str, shards: int) -> None:
         _column("SELECT create_distributed_table(%s, 'id', shard_count => %s)", table, shards)
     else:
         _column("SELECT create_distributed_table(%s, 'subledger', colocate_with => 'core_subledger')", table)
-
-
-def _has_citus() -> bool:
-    return "citus" in _column("SELECT extname FROM pg_extension")
-
-
-def _spread_tables() -> list[str]:
-    return _column("SELECT logicalrelid::text FROM pg_dist_partition WHERE partmethod = 'h' OR repmodel = 't'")
 
 
 def _column(sql: str, *parameters: Any) -> list[Any]:

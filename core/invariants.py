@@ -1,13 +1,11 @@
 """What always holds. Each app's `audit.py` states its own, as searches for rows that break them."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from itertools import islice
 
-from django.db import connection, transaction
-from django.db.backends.utils import CursorWrapper
+from django.db import connection
 
-from core.locks import one_snapshot
+from core.citus import one_moment
 
 Check = Callable[[], Iterable[object]]
 CHECKS: dict[str, Check] = {}
@@ -30,24 +28,9 @@ def offenders(sql: str, *parameters: object) -> list[str]:
         return [", ".join(map("{} {}".format, columns, row)) for row in cursor.fetchall()]
 
 
-@contextmanager
-def _one_moment(cursor: CursorWrapper) -> Iterator[None]:
-    """`one_snapshot`, and on a Citus cluster the same one on every node."""
-    cursor.execute("SELECT to_regclass('pg_dist_transaction')")
-    [commits_across_nodes] = cursor.fetchone()
-    with one_snapshot():
-        if commits_across_nodes:
-            with transaction.atomic():
-                # Each such commit writes here, so none is half done while the nodes take their snapshots.
-                cursor.execute(f"LOCK {commits_across_nodes} IN EXCLUSIVE MODE")
-                cursor.execute("SELECT FROM core_subledger LIMIT 1")
-                transaction.set_rollback(True)  # Frees the lock.
-        yield
-
-
 def run_checks() -> dict[str, list[str]]:
     """Each statement with some of the rows that break it, all read from one snapshot."""
-    with connection.cursor() as cursor, _one_moment(cursor):
+    with one_moment(), connection.cursor() as cursor:
         # Every check reads whole tables. With statistics that lag a burst of writes, a nested loop takes hours.
         cursor.execute("SET LOCAL enable_nestloop = off")
         return {statement: [str(row) for row in islice(check(), EXAMPLES_SHOWN)] for statement, check in CHECKS.items()}

@@ -14,6 +14,7 @@ from django.db.migrations.loader import MigrationLoader
 from django.test.utils import isolate_apps
 
 from console import distribution
+from core.citus import is_distributed
 from core.invariants import run_checks
 from core.jobs import JOBS
 from core.sql_files import install
@@ -27,7 +28,7 @@ from wallets import migrations as wallet_migrations
 
 @pytest.fixture
 def on_citus(database):
-    if not distribution.is_distributed():
+    if not is_distributed():
         pytest.skip("DATABASE_URL names no Citus cluster")
 
 
