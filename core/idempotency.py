@@ -43,6 +43,7 @@ def once(
     wait: bool = False,
     linger: Callable[[UUID], None] | None = None,
     also_lock: Sequence[Subledger] = (),
+    also_about: Sequence[object] = (),
 ) -> msgspec.Raw:
     """Runs `act` under the subledger's lock, unless the key has run before, and returns `present` as JSON.
 
@@ -60,7 +61,8 @@ def once(
             request.reply = msgspec.json.encode(present(request_id)).decode()
 
     def unless_known(run: Callable[[Request], None]) -> tuple[Request, bool]:
-        return commit(partial(_unless_known, key, subledger, run), subledger, *also_lock, about=request_id)
+        step = partial(_unless_known, key, subledger, run)
+        return commit(step, subledger, *also_lock, about=[request_id, *also_about])
 
     with run_here() if wait else nullcontext():
         try:
@@ -75,7 +77,7 @@ def once(
         raise Refused(Refusal[request.refusal.upper()], request.reply or "")
     if linger and not is_repeat:
         linger(request_id)
-    return msgspec.Raw(request.reply or commit(partial(_conclude, request_id, present), subledger, about=request_id))
+    return msgspec.Raw(request.reply or commit(partial(_conclude, request_id, present), subledger, about=[request_id]))
 
 
 def _unless_known(key: Key, subledger: Subledger, run: Callable[[Request], None]) -> tuple[Request, bool]:

@@ -137,7 +137,7 @@ def each(items: Iterable[T], handle: Callable[[T], object]) -> int:
 
 def each_together(record_ids: Sequence[UUID], handle: Callable[[UUID], object], *also_lock: Subledger) -> int:
     """As `each`, for a handler that locks its record. All share one transaction, unless one of them fails."""
-    works = [Work(partial(handle, id_), [home_of(id_), *also_lock], id_) for id_ in record_ids]
+    works = [Work(partial(handle, id_), [home_of(id_), *also_lock], [id_]) for id_ in record_ids]
     with wake_together():
         for id_, outcome in zip(record_ids, together_or_alone(together, works), strict=True):
             if isinstance(outcome, Exception):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import partial
+from itertools import zip_longest
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 from uuid import UUID
@@ -60,20 +61,21 @@ def locked(model: type[R], record_id: object) -> Iterator[R]:
 class Work(NamedTuple):
     step: Callable[[], Any]
     subledgers: Sequence[Subledger]
-    about: UUID | None  # The record that it reads first.
+    about: Sequence[object]  # The IDs that it reads by, its record's first, so that a batch can read together.
 
 
 def together(works: Sequence[Work]) -> list[Any]:
     with unit_of_work() as unit:
         lock(*(subledger for work in works for subledger in work.subledgers))
-        unit.memory.introduce(work.about for work in works)
+        for ids in zip_longest(*(work.about for work in works)):
+            unit.memory.introduce(ids)
         return [work.step() for work in works]
 
 
 _merged = Merged(together)
 
 
-def commit(step: Callable[[], T], *subledgers: Subledger, about: UUID | None = None) -> T:
+def commit(step: Callable[[], T], *subledgers: Subledger, about: Sequence[object] = ()) -> T:
     """Runs a step under these locks, in a transaction that it shares with the steps of other threads.
 
     If one of them raises, all are rolled back, and the others run again without it.

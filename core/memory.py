@@ -19,7 +19,7 @@ class Memory:
         self.forget()
 
     def forget(self) -> None:
-        self.balances: dict[object, int] = {}  # The ledger keeps these up to date.
+        self.totals: dict[object, int] = {}  # Such as a balance. Whoever puts one here keeps it up to date.
         self._rows: dict[tuple[Table[Any], int | None], dict[object, Row]] = defaultdict(dict)  # By subledger and ID.
         self._read: dict[Table[Any], list[Filter]] = defaultdict(list)
 
@@ -27,16 +27,16 @@ class Memory:
         peers = set(filter(None, ids))
         self._peers = dict.fromkeys(peers, peers) | self._peers
 
-    def _with_peers(self, ids: set[Any]) -> set[Any]:
+    def with_peers(self, ids: set[Any]) -> set[Any]:
         groups = {id(group): group for id_ in ids if (group := self._peers.get(id_))}  # Most share one.
         return ids.union(*groups.values())
 
     def widen(self, wanted: Filter, held: set[int]) -> Filter:
         if "subledger" not in wanted:
-            return {name: self._with_peers(value) if type(value) is set else value for name, value in wanted.items()}
+            return {name: self.with_peers(value) if type(value) is set else value for name, value in wanted.items()}
         for column, value in wanted.items():
             if ids := {id_ for id_ in _as_set(value) if type(id_) is UUID}:
-                ids = self._with_peers(ids)
+                ids = self.with_peers(ids)
                 return {"subledger": held.intersection(map(subledger_of, ids)) | {wanted["subledger"]}, column: ids}
         return wanted | {"subledger": set(held)}  # It names no ID, so it is put to every locked subledger.
 

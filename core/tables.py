@@ -78,15 +78,15 @@ class Table(Generic[M]):
         )
 
     def select(self, wanted: Filter) -> list[Row]:
-        found = _query(f"{self._select} WHERE {{}}", wanted)
-        rows = [dict(zip(self._columns, values, strict=True)) for values in found]
+        tests, values = zip(*(_test(name, value) for name, value in wanted.items()), strict=True)
+        with connection.cursor() as cursor:
+            cursor.adapters.register_loader("timestamptz", _READ_TIME)
+            cursor.execute(f"{self._select} WHERE {' AND '.join(tests)}", values)
+            rows = [dict(zip(self._columns, found, strict=True)) for found in cursor.fetchall()]
         for field in self._converted:
             for row in rows:
                 row[field.attname] = field.from_db_value(row[field.attname], None, connection)
         return rows
-
-    def count(self, wanted: Filter, at_most: int) -> int:
-        return _query(f"SELECT count(*) FROM (SELECT 1 FROM {self.name} WHERE {{}} LIMIT {at_most:d}) t", wanted)[0][0]
 
     def row(self, record: M) -> Row:
         return self._detached(dict(zip(self._columns, self._values(record), strict=True)))
@@ -110,14 +110,6 @@ def _holds_ids(field: Any) -> bool:
     if field.is_relation:
         return _holds_ids(field.target_field)
     return isinstance(field, UUIDField) or field.name in ("token", "customer")
-
-
-def _query(template: str, wanted: Filter) -> list[tuple[Any, ...]]:
-    tests, values = zip(*(_test(name, value) for name, value in wanted.items()), strict=True)
-    with connection.cursor() as cursor:
-        cursor.adapters.register_loader("timestamptz", _READ_TIME)
-        cursor.execute(template.format(" AND ".join(tests)), values)
-        return cursor.fetchall()
 
 
 def mark_stored(record: Model) -> None:

@@ -15,7 +15,7 @@ from django.db import connection, transaction
 from django.db.models import Model
 
 from core.memory import Memory
-from core.tables import Filter, M, Row, Table, as_array, mark_stored, matches, table
+from core.tables import Filter, M, Row, Table, as_array, mark_stored, table
 
 _HARMLESS = ("SELECT", "SAVEPOINT", "RELEASE")  # Any other statement may change rows that were read.
 
@@ -46,11 +46,6 @@ class Unit:
             self.send()
         with self._unwatched():
             return source.select(wanted)
-
-    def count(self, source: Table[Any], wanted: Filter, at_most: int) -> int:
-        unsent = sum(matches(row, wanted) for row in self._unsent.get(source.insert, {}).values())
-        with self._unwatched():
-            return min(source.count(wanted, at_most) + unsent, at_most)
 
     def save(self, record: Model) -> None:
         target = table(type(record))
@@ -133,11 +128,6 @@ def fetch(model: type[M], **wanted: Any) -> list[M]:
     """The rows with these values, in no order. Without a `subledger`, it is for settings, and reads them once."""
     source = table(model)
     return [source.record(row) for row in current().rows(source, wanted)]
-
-
-def count(model: type[Model], at_most: int, **wanted: Any) -> int:
-    """Across subledgers, and only by values that a row keeps from its first save on."""
-    return current().count(table(model), wanted, at_most)
 
 
 @contextmanager

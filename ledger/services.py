@@ -58,14 +58,14 @@ def post_all(postings: Iterable[Posting], at: datetime) -> None:
 
 def locked_balance(account: Account, currency: str) -> int:
     """Of a guarded account whose subledger the caller holds. A unit of work reads it once, and follows its postings."""
-    known, key = current().memory.balances, (account.subledger, account.code, currency)
+    known, key = current().memory.totals, (account.subledger, account.code, currency)
     if key not in known:
         known[key] = balances(account.subledger, currency)[account.code]
     return known[key]
 
 
 def _write(unit: Unit, posting: Posting, at: datetime) -> None:
-    changes, known = _changes(posting.moves), current().memory.balances
+    changes, known = _changes(posting.moves), current().memory.totals
     for account, amount in changes.items():
         if (key := (account.subledger, account.code, posting.currency)) in known:
             known[key] += amount

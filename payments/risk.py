@@ -3,27 +3,28 @@
 from collections.abc import Callable
 from datetime import timedelta
 from itertools import chain
+from typing import Any
 
 from django.conf import settings
+from django.db.models import Count
 
 from core import clock
 from core.ids import digest
 from core.models import Subledger
-from core.tables import Above
-from core.unit import count, fetch
+from core.unit import current, fetch
 from payments.models import Payment, RiskRule
+from payments.routing import Card
 
 # Given the payment, the amount that it would hold in all, and the rules that staff have set for it.
 Check = Callable[[Payment, int, dict[str, RiskRule]], bool]
 
 # With no exchange rates here, the default cap knows only which currencies have a large unit.
 LARGE_UNITS = frozenset(["AUD", "BHD", "CAD", "CHF", "EUR", "GBP", "JOD", "NZD", "SGD", "USD"])
-_TRIED = set(Payment.Status.values) - {Payment.Status.BLOCKED}
 
 
-def card_lock(token: str) -> Subledger:
-    """A request that pays with the cardholder present takes it, so that payments in one instant count each other."""
-    return Subledger.named("card", str(digest(token)))
+def paying_with(card: Card) -> dict[str, Any]:
+    """The options of `once` for a request that pays. By the card's lock, payments in one instant count each other."""
+    return {"also_lock": [Subledger.named("card", str(digest(card.token)))], "also_about": [card.token, card.customer]}
 
 
 def blocked_card(payment: Payment, amount: int, rules: dict[str, RiskRule]) -> bool:
@@ -40,9 +41,22 @@ def velocity(payment: Payment, amount: int, rules: dict[str, RiskRule]) -> bool:
     if not payment.cardholder_present or payment.authorized:
         return False
     limit = _limit(rules, RiskRule.Kind.VELOCITY, settings.CARD_PAYMENTS_PER_HOUR)
-    last_hour = Above(clock.now() - timedelta(hours=1))
-    recent = count(Payment, limit, token=payment.token, created_at=last_hour, cardholder_present=True, status=_TRIED)
-    return recent >= limit
+    recent, key = _recent_payments(payment.token), ("card", payment.token)
+    if recent[key] >= limit:
+        return True
+    recent[key] += 1
+    return False
+
+
+def _recent_payments(token: str) -> dict[object, int]:
+    """One query counts for every card of the batch."""
+    memory = current().memory
+    if ("card", token) not in memory.totals:
+        tokens, since = memory.with_peers({token}), clock.now() - timedelta(hours=1)
+        recent = Payment.objects.filter(token__in=tokens, created_at__gt=since, cardholder_present=True)
+        counts = dict(recent.exclude(status=Payment.Status.BLOCKED).values_list("token").annotate(count=Count("*")))
+        memory.totals |= {("card", peer): counts.get(peer, 0) for peer in tokens}
+    return memory.totals
 
 
 CHECKS: list[Check] = [blocked_card, amount_cap, velocity]

@@ -67,10 +67,10 @@ def _run(operation_id: UUID) -> None:
     home = home_of(operation_id)
     if not pacing.wait_for_rate_cap(operation_id):
         return
-    if claim := commit(partial(claim_operation, operation_id), home, about=operation_id):
+    if claim := commit(partial(claim_operation, operation_id), home, about=[operation_id]):
         outcome = ask_provider(claim)
         _log(claim.operation, outcome)
-        commit(partial(record_reply, claim, outcome), home, about=operation_id)
+        commit(partial(record_reply, claim, outcome), home, about=[operation_id])
 
 
 def claim_operation(operation_id: object) -> Claim | None:

@@ -13,7 +13,7 @@ from core.locks import one_snapshot
 from core.models import Scope
 from core.refusals import Invalid
 from payments.api.merchants import merchant_for
-from payments.risk import card_lock
+from payments.risk import paying_with
 from payments.routing import Card
 from schedules import services, terms
 from schedules.models import Change, Plan, booking_subledger
@@ -122,7 +122,7 @@ def create_plan(call: Call, body: terms.Terms) -> PlanView:
         lambda plan_id: services.create(plan_id, body, merchant_for(call, body.merchant)),
         _show,
         wait=True,
-        also_lock=[card_lock(body.card.token)],
+        **paying_with(body.card),
     )
 
 

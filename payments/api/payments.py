@@ -22,7 +22,7 @@ from payments import routing, services
 from payments.api.merchants import merchant_for
 from payments.history import PaymentFacts
 from payments.models import Dispute, Operation, Payment, Step
-from payments.risk import card_lock
+from payments.risk import paying_with
 from payments.routing import Card
 
 route = Routes(Scope.PAYMENTS)
@@ -221,7 +221,7 @@ def create_payment(call: Call, body: NewPayment) -> PaymentView:
             cardholder_present=body.cardholder_present,
         )
 
-    return call.once(subledger, act, show_payment, scope="client", wait=True, also_lock=[card_lock(body.card.token)])
+    return call.once(subledger, act, show_payment, scope="client", wait=True, **paying_with(body.card))
 
 
 @route("GET", "payments")

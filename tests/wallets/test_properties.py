@@ -14,7 +14,7 @@ import requests
 from django.conf import settings
 
 from core.invariants import run_checks
-from sandbox.trials.judge import INTO_CLEARING
+from sandbox.simulator.records import INCOMING
 from tests.factories import PackFactory
 from tests.wallets.player import Player
 from tests.world import at_once
@@ -80,7 +80,7 @@ class Gamer(Player):
         kept = Counter()
         for token in self.purchases:
             for kind, amount in self.world.moved(token):
-                kept[token] += amount if kind in INTO_CLEARING else -amount
+                kept[token] += amount if kind in INCOMING else -amount
         return {token: max(amount, 0) * CREDITS // PRICE for token, amount in kept.items()}
 
     def assert_agrees_with_providers(self):

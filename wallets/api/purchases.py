@@ -13,7 +13,7 @@ from core.refusals import Refusal, Refused
 from payments.api.merchants import merchant_for
 from payments.models import Operation
 from payments.providers.base import Kind
-from payments.risk import card_lock
+from payments.risk import paying_with
 from payments.routing import Card
 from wallets import purchases
 from wallets.models import Pack, Purchase, Wallet, player_subledger
@@ -128,7 +128,7 @@ def buy_pack(call: Call, player: Name, body: NewPurchase) -> PurchaseView:
     def act(purchase_id: UUID) -> None:
         purchases.buy(player, purchase_id, body.pack, body.currency, body.card, body.reference or "")
 
-    return call.once(player_subledger(player), act, _show, wait=True, also_lock=[card_lock(body.card.token)])
+    return call.once(player_subledger(player), act, _show, wait=True, **paying_with(body.card))
 
 
 @route("GET", "wallets/<player>/purchases")

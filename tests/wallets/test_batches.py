@@ -1,0 +1,41 @@
+from functools import partial
+
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from core.ids import random_id
+from core.locks import Work, home_of, together
+from payments import runner
+from payments.models import Operation
+from payments.routing import Card
+from tests.factories import PackFactory
+from wallets import purchases
+from wallets.models import player_subledger
+
+
+def statements_to_buy(pack, players):
+    """From the request to the credits, with the players sharing each transaction."""
+
+    def buying(player):
+        home, card = player_subledger(player), Card(f"tok_ok-{player}")
+        purchase_id = random_id(home.id)
+        return Work(
+            partial(purchases.buy, player, purchase_id, pack.id, "EUR", card), [home], [purchase_id, card.token]
+        )
+
+    def on(operation_id, step, *arguments):
+        return Work(partial(step, *arguments), [home_of(operation_id)], [operation_id])
+
+    with CaptureQueriesContext(connection) as queries:
+        together([buying(player) for player in players])
+        ids = Operation.objects.filter(status="queued").values_list("id", flat=True)
+        claims = together([on(id_, runner.claim_operation, id_) for id_ in ids])
+        together([on(claim.operation.id, runner.record_reply, claim, runner.ask_provider(claim)) for claim in claims])
+    return len(queries)
+
+
+def test_ten_purchases_take_no_more_statements_than_one(world):
+    world.audit_at_end = False  # These purchases come with no idempotency key.
+    pack, players = PackFactory(), [f"p{number}" for number in range(10)]
+    assert statements_to_buy(pack, players) == statements_to_buy(pack, ["alone"])
+    assert {world.wallet(player)["paid"] for player in players} == {pack.credits}
