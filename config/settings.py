@@ -146,10 +146,11 @@ if REDIS_URL.startswith("rediss:"):  # Left alone, Celery would take any certifi
     CELERY_BROKER_USE_SSL = {"ssl_cert_reqs": ssl.CERT_REQUIRED}
 CELERY_BEAT_SCHEDULER = "console.beat:Scheduler"
 CELERY_TASK_IGNORE_RESULT = True
-# A wake-up that cannot be sent is left to the sweepers, so a request never waits for Redis.
+# A wake-up that cannot be sent is left to the sweepers, so no request waits long for Redis.
 CELERY_TASK_PUBLISH_RETRY = False
 CELERY_BROKER_TRANSPORT_OPTIONS = {
     "socket_connect_timeout": 1,
+    "socket_timeout": 2,
     "max_retries": 0,
     # The sweepers replace a lost message. And an acknowledgement that meets a dead Redis would end the worker.
     "ack_emulation": False,

@@ -1,7 +1,6 @@
 """A request acts once: its key commits with its effect, and a repeat gets the first outcome."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
@@ -11,7 +10,7 @@ import msgspec
 
 from core import clock
 from core.ids import derived_id
-from core.jobs import run_here
+from core.jobs import run_here, wake_together
 from core.locks import commit
 from core.models import Keyed, Request, Subledger
 from core.refusals import Refusal, Refused
@@ -64,7 +63,7 @@ def once(
         step = partial(_unless_known, key, subledger, run)
         return commit(step, subledger, *also_lock, about=[request_id, *also_about])
 
-    with run_here() if wait else nullcontext():
+    with run_here() if wait else wake_together():  # Either way a slow Redis holds up no shared transaction's thread.
         try:
             request, is_repeat = unless_known(run)
         except Refused as refused:  # All that it wrote is rolled back, so the refusal is stored on its own.
