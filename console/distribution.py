@@ -89,7 +89,7 @@ def distribute(shards: int = SHARDS) -> list[str]:
     _column("ALTER FUNCTION ledger_post RESET ALL; ALTER FUNCTION wallet_spend RESET ALL")
     _column("SELECT create_distributed_function('_pgtrigger_should_ignore(name)')")  # Every trigger calls it.
     [owner] = _column("SELECT relowner::regrole::text FROM pg_class WHERE relname = 'core_subledger'")
-    _column(f"GRANT MAINTAIN ON pg_dist_transaction TO {owner}")  # The audit locks it.
+    _column(f"GRANT UPDATE ON pg_dist_transaction TO {owner}")  # Citus asks this of the audit, which locks it.
 
     spread = _column("SELECT logicalrelid::text FROM pg_dist_partition WHERE partmethod = 'h' OR repmodel = 't'")
     new = [table for table in (*COPIED, *sharded()) if table not in spread]

@@ -14,7 +14,7 @@ from django.db.migrations.loader import MigrationLoader
 from django.test.utils import isolate_apps
 
 from console import distribution
-from core.citus import is_distributed
+from core.citus import is_distributed, one_moment
 from core.invariants import run_checks
 from core.jobs import JOBS
 from core.sql_files import install
@@ -147,6 +147,16 @@ def test_later_migrations_apply_and_their_tables_are_distributed(on_citus, world
     monkeypatch.undo()
     world.grant(100)
     assert world.spend(30)["balance"] == 70
+
+
+def test_the_audit_needs_no_superuser(on_citus, quiet_world):
+    with transaction.atomic():
+        ask("CREATE ROLE plain_owner; ALTER TABLE core_subledger OWNER TO plain_owner")
+        distribution.distribute()
+        ask("SET LOCAL ROLE plain_owner")
+        with one_moment():
+            assert ask("SELECT current_user") == [("plain_owner",)]
+        transaction.set_rollback(True)
 
 
 def test_an_audit_sees_no_half_of_a_transaction_that_spans_nodes(on_citus, world):
