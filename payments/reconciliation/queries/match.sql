@@ -28,7 +28,7 @@ SELECT %(subledger)s, entry, id FROM judged WHERE entry IS NOT NULL ORDER BY ent
 
 -- The few rows that need a closer look, and what is still open of their payments.
 CREATE TEMP TABLE odd ON COMMIT DROP AS
-SELECT id, j.cause, j.kind, j.problem, reference, amount, currency, fee, net_currency, line
+SELECT id, j.cause, j.kind, j.problem, amount, currency, fee, net_currency, line
 FROM judged j JOIN staged USING (id)
 WHERE j.cause IS NOT NULL AND (j.problem <> '' OR j.kind LIKE 'chargeback%%');
 ANALYZE odd;
@@ -39,15 +39,16 @@ FROM ours o WHERE cause IN (SELECT cause FROM odd);
 ANALYZE nearby;
 
 -- A movement whose undoing we heard of first was never booked. Its two rows cancel each other.
+-- Their references may differ, since its row may have taken the entry of an alike movement.
 WITH lone AS (
-    SELECT id, cause, reference, currency, amount, kind, regexp_replace(kind, '_(failed|reversed)$', '') AS movement,
-        row_number() OVER (PARTITION BY cause, reference, kind, currency, amount ORDER BY line) AS nth
+    SELECT id, cause, currency, amount, kind, regexp_replace(kind, '_(failed|reversed)$', '') AS movement,
+        row_number() OVER (PARTITION BY cause, kind, currency, amount ORDER BY line) AS nth
     FROM odd WHERE problem = 'theirs_only' AND NOT EXISTS (
         SELECT FROM nearby n WHERE (n.cause, n.kind) = (odd.cause, odd.kind) AND is_open
     )
 )
 UPDATE judged SET problem = '' WHERE id IN (
-    SELECT a.id FROM lone a JOIN lone b USING (cause, reference, currency, movement, nth)
+    SELECT a.id FROM lone a JOIN lone b USING (cause, currency, movement, nth)
     WHERE a.amount = -b.amount AND a.kind <> b.kind
 );
 

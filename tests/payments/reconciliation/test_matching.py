@@ -208,6 +208,17 @@ def test_a_movement_and_its_undoing_that_we_never_booked_cancel_out(world, finan
     assert finance.books() == {"provider_balance": 4855, "provider_fees": 145}
 
 
+def test_they_cancel_out_also_beside_a_booked_movement_of_the_same_amount(world, finance):
+    payment = world.pay(5000)
+    world.on(payment, "refunds", 500)
+    charge, booked = finance.download()
+    unheard = booked | {"balance_transaction_id": "txn_1", "source_id": "re_1"}
+    undoing = unheard | {"balance_transaction_id": "txn_2", "reporting_category": "refund_failure"}
+    undoing |= dict.fromkeys(("gross", "net", "customer_facing_amount"), "5.00")
+    assert finance.counts([charge, unheard, undoing, booked]) == (4, 4, 0)
+    assert finance.books() == {"provider_balance": 4355, "provider_fees": 145}
+
+
 def test_a_row_resolves_an_operation_whose_outcome_was_unknown(world, provider, finance):
     world.sim("faults", lost_reply_rate=1)
     payment = world.pay(5000)
