@@ -5,6 +5,7 @@ from urllib.parse import quote
 import pytest
 import requests
 
+from core import merging
 from payments.models import Operation, RiskRule
 from tests.world import at_once
 
@@ -206,9 +207,10 @@ def test_a_blocked_payment_reaches_neither_provider_nor_ledger(world):
     assert world.pay(token="tok_declined")["status"] == "declined"
 
 
-def test_payments_in_one_instant_count_each_other(world, settings):
-    settings.CARD_PAYMENTS_PER_HOUR = 3
-    assert sorted(paid["status"] for paid in at_once(*[world.pay] * 12)) == ["blocked"] * 9 + ["captured"] * 3
+def test_payments_in_one_instant_count_each_other(world, settings, monkeypatch):
+    monkeypatch.setattr(merging, "TURN_SECONDS", 0)  # The lanes overlap, as those of two processes do.
+    settings.CARD_PAYMENTS_PER_HOUR = 1
+    assert sorted(paid["status"] for paid in at_once(*[world.pay] * 12)) == ["blocked"] * 11 + ["captured"]
 
 
 def test_a_customer_named_like_a_currency_does_not_get_that_currencys_cap(world):
