@@ -45,7 +45,7 @@ def pay_out_on_schedule(merchant_id: str) -> None:
     now = clock.now()
     if merchant.payout_account and merchant.payout_every_days:
         provider = connected(merchant.payout_provider, "merchant")
-        for funds_in in Balance.within(subledger.id).filter(account=Code.AVAILABLE):
+        for funds_in in Balance.within(subledger.id).filter(account=Code.AVAILABLE).order_by("currency"):
             if amount := funds_in.balance - funds_in.balance % provider.step(funds_in.currency):
                 payout_id = derived_id(subledger.id, "scheduled", funds_in.currency, now)
                 pay_out(merchant, payout_id, amount, funds_in.currency)
