@@ -15,13 +15,13 @@ from django.test.utils import isolate_apps
 
 from console import distribution
 from core.citus import is_distributed, one_moment
+from core.ids import digest, subledger_number
 from core.invariants import run_checks
 from core.jobs import JOBS
 from core.sql_files import install
 from core.unit import unit_of_work
 from ledger.chart import Account, Code
 from ledger.services import Move, post
-from payments.risk import card_lock
 from tests.world import at_once
 from wallets import migrations as wallet_migrations
 
@@ -107,7 +107,7 @@ def shards_reached(but=""):
 
 def test_a_purchase_and_a_spend_each_reach_one_shard(on_citus, world):
     # The limit on a card's payments an hour locks the card, and counts them whoever made them.
-    by_the_limit = f"{card_lock('tok_ok').id}|SELECT 1 .*payments_payment WHERE .*token"
+    by_the_limit = f"{subledger_number('card', str(digest('tok_ok')))}|count.*payments_payment WHERE .*token"
     with shards_reached(but=by_the_limit) as by_purchase:
         assert world.buy()["status"] == "credited"
     with shards_reached() as by_spend:
