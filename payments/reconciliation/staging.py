@@ -51,11 +51,12 @@ def add_lines(provider: str, lines: Iterator[tuple[int, Line]]) -> None:
         ahead, has_more = reader.submit(list, islice(lines, STAGED_TOGETHER)), True
         while has_more:
             with cursor.copy("COPY incoming FROM STDIN (FORMAT BINARY)") as copy:
-                batch = ahead.result()  # Waited for in here, where the server does not take the wait for silence.
+                # The server does not take a wait in here for silence. An error is raised outside, to stay off its log.
+                batch = [] if ahead.exception() else ahead.result()
                 copy.set_types([SQL_TYPES[kind] for kind in (int, *Line.__annotations__.values())])
                 for number, line in batch:
                     copy.write_row((number, *astuple(line)))
-            if has_more := len(batch) == STAGED_TOGETHER:
+            if has_more := len(ahead.result()) == STAGED_TOGETHER:
                 ahead = reader.submit(list, islice(lines, STAGED_TOGETHER))
             queries.run("look_up", provider)
 

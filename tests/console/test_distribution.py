@@ -14,7 +14,7 @@ from django.db.migrations.loader import MigrationLoader
 from django.test.utils import isolate_apps
 
 from console import distribution
-from core.citus import is_distributed, one_moment
+from core.citus import is_distributed
 from core.ids import digest, subledger_number
 from core.invariants import run_checks
 from core.jobs import JOBS
@@ -149,13 +149,14 @@ def test_later_migrations_apply_and_their_tables_are_distributed(on_citus, world
     assert world.spend(30)["balance"] == 70
 
 
-def test_the_audit_needs_no_superuser(on_citus, quiet_world):
+def test_the_tables_owner_may_take_the_audits_lock(on_citus, quiet_world):
     with transaction.atomic():
-        ask("CREATE ROLE plain_owner; ALTER TABLE core_subledger OWNER TO plain_owner")
+        ask("CREATE ROLE plain_owner")
+        ask("ALTER TABLE core_subledger OWNER TO plain_owner")
         distribution.distribute()
         ask("SET LOCAL ROLE plain_owner")
-        with one_moment():
-            assert ask("SELECT current_user") == [("plain_owner",)]
+        ask("LOCK pg_dist_transaction IN EXCLUSIVE MODE")
+        assert ask("SELECT rolsuper FROM pg_roles WHERE rolname = current_user") == [(False,)]
         transaction.set_rollback(True)
 
 

@@ -109,9 +109,9 @@ def test_look_alike_lines_are_both_kept_and_a_second_import_adds_nothing(world, 
     world.pay(450), world.pay(450)
     first = finance.reconcile()
     assert first == {"rows": 2, "matched": 2, "breaks": 0, "totals": {"EUR": {"stripe": 874, "adyen": 882}[provider]}}
-    stored = [list(model.objects.values()) for model in (Entry, Row, Report, Match)]
+    stored = [list(model.objects.order_by("pk").values()) for model in (Entry, Row, Report, Match)]
     assert finance.reconcile() == first
-    assert [list(model.objects.values()) for model in (Entry, Row, Report, Match)] == stored
+    assert [list(model.objects.order_by("pk").values()) for model in (Entry, Row, Report, Match)] == stored
 
 
 def test_overlapping_files_imported_at_once_book_each_row_once(world, provider, finance, tmp_path):
