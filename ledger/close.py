@@ -60,8 +60,10 @@ def can_reopen(period: Period) -> bool:
     return not (Period.objects.filter(month__gt=period.month) or JournalBatch.objects.filter(period=period).exists())
 
 
+@transaction.atomic
 def reopen(period: Period) -> None:
     """A close that runs meanwhile waits for the lock that this takes, and then finds the month open."""
+    Period.objects.select_for_update().filter(pk=period.pk).first()  # Waits for an export of its journal.
     if not can_reopen(period):
         raise Refused(Refusal.PERIOD_CLOSED, "Only the latest month reopens, and only until its journal is exported.")
     Period.objects.filter(pk=period.pk).delete()

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import groupby, pairwise
 from typing import Annotated
 
+from django.db import transaction
 from django.http import StreamingHttpResponse
 from msgspec import Meta
 
@@ -57,9 +58,10 @@ def beancount_download(query: Between) -> StreamingHttpResponse:
     return download("journal.beancount", beancount(query))
 
 
+@transaction.atomic
 def summary(month: date) -> JournalBatch:
     """Made once and then kept, so that no later change of the codes can alter a batch that went out."""
-    period = Period.objects.filter(month=month).first()
+    period = Period.objects.select_for_update().filter(month=month).first()  # So that nobody reopens it meanwhile.
     if not period:
         raise Refused(Refusal.PERIOD_OPEN)
     return JournalBatch.objects.get_or_create(period=period, defaults={"text": partial(_summary_text, period)})[0]  # type: ignore[misc]

@@ -9,7 +9,7 @@ from django.db import DatabaseError, connection, transaction
 
 from core.invariants import run_checks
 from core.refusals import Refused
-from ledger import close
+from ledger import close, journal
 from ledger.chart import Account, Code
 from ledger.models import Entry, Period
 from ledger.selectors import totals
@@ -35,10 +35,10 @@ def close_january():
     return close.close_month(JANUARY, "ann", {})
 
 
-def until_someone_waits():
+def until_someone_waits(lock="relation = 'ledger_period'::regclass"):
     with connection.cursor() as cursor:
         for _ in range(1000):
-            cursor.execute("SELECT FROM pg_locks WHERE NOT granted AND relation = 'ledger_period'::regclass")
+            cursor.execute(f"SELECT FROM pg_locks WHERE NOT granted AND {lock}")
             if cursor.rowcount:
                 return
             time.sleep(0.005)
@@ -172,3 +172,22 @@ def test_a_rebuild_mends_balances_and_roll_ups_under_traffic(world, capsys):
     capsys.readouterr()
     call_command("rebuild")
     assert capsys.readouterr().out == "Balances corrected: 0\nRoll-ups corrected: 0\n"
+
+
+def test_a_month_cannot_reopen_while_its_journal_is_being_made(february, monkeypatch):
+    book(5, LAST_SECOND)
+    january, is_being_made, make_text = close_january(), Event(), journal._summary_text
+
+    def make_slowly(period):
+        is_being_made.set()
+        until_someone_waits("locktype = 'transactionid'")
+        return make_text(period)
+
+    def reopen():
+        is_being_made.wait()
+        with pytest.raises(Refused, match="until its journal is exported"):
+            close.reopen(january)
+
+    monkeypatch.setattr(journal, "_summary_text", make_slowly)
+    batch, _ = at_once(lambda: journal.summary(JANUARY), reopen)
+    assert batch.period == Period.objects.get()
