@@ -10,6 +10,9 @@ from core.ids import derived_id
 from payments.reconciliation.models import subledger_for
 from payments.reconciliation.postings import SELF_BOOKING
 
+# Read once: while a thread reads a report, each system call here would wait long for the interpreter's lock.
+STATEMENTS = {path.stem: path.read_text() for path in Path(__file__).parent.glob("*.sql")}
+
 
 def run(name: str, provider: str, **parameters: object) -> list[tuple[Any, ...]]:
     subledger = subledger_for(provider).id
@@ -20,7 +23,7 @@ def run(name: str, provider: str, **parameters: object) -> list[tuple[Any, ...]]
         "self_booking": [kind.value for kind in SELF_BOOKING],
         "now": clock.now(),
     }
-    return fetch(Path(__file__).with_name(f"{name}.sql").read_text(), common | parameters)
+    return fetch(STATEMENTS[name], common | parameters)
 
 
 def fetch(sql: str, parameters: Any = None) -> list[tuple[Any, ...]]:
