@@ -12,7 +12,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 LANES = 2
-TURN_SECONDS = 0.03  # Lanes take turns, which makes lists longer. One that takes more than this is overtaken.
+TURN_SECONDS = 0.25  # Lanes take turns, which makes lists longer. One that takes more than this is overtaken.
 LONGEST_LIST = 200
 
 
