@@ -7,8 +7,8 @@ import statistics
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import cache
 from urllib.parse import urlsplit
 
 import msgspec
@@ -72,6 +72,12 @@ def over_http(seconds: float, *loads: Load) -> float:
     return loads[0].per_second
 
 
+@cache
+def _connection(url: str, number: int) -> psycopg.Connection:
+    """Kept from round to round, as a pool's is. A new one must first map the server's shared memory."""
+    return psycopg.connect(url, autocommit=True)
+
+
 def in_sql(url: str, sql: str, calls: list[list[object]], connections: int) -> float:
     """Makes calls whose arguments are ready, each in a transaction of its own. Returns how many a second."""
 
@@ -80,8 +86,8 @@ def in_sql(url: str, sql: str, calls: list[list[object]], connections: int) -> f
         for arguments in share:
             cursor.execute(sql, arguments, prepare=True).fetchall()  # type: ignore[arg-type]
 
-    with ExitStack() as stack, ThreadPoolExecutor(connections) as pool:
-        opened = [stack.enter_context(psycopg.connect(url, autocommit=True)) for _ in range(connections)]
+    with ThreadPoolExecutor(connections) as pool:
+        opened = [_connection(url, number) for number in range(connections)]
         warm_up, timed = calls[: len(calls) // 10], calls[len(calls) // 10 :]
         for part in (warm_up, timed):
             started = time.perf_counter()
