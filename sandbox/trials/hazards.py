@@ -17,7 +17,7 @@ from unittest.mock import patch
 from celery import Task
 from django.db import OperationalError, connections
 
-from core import clients, ids
+from core import clients, ids, merging
 from payments import runner
 from payments.providers.base import Outcome
 from sandbox.clock import MovableClock
@@ -80,6 +80,7 @@ class Hazards(logging.Handler):
                 (Outbox, "_post", lambda outbox, webhook: self._post(outbox, webhook)),
                 (clients, "time", SimpleNamespace(monotonic=lambda: self.scheduler.now.timestamp() // 60)),
                 (ids, "secrets", secrets),
+                (merging, "TURN_SECONDS", 0),  # A fiber that waited for its turn would stop them all.
                 (books, "secrets", secrets),
                 (logging.root, "handlers", [self]),
             ]:
