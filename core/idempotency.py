@@ -60,7 +60,7 @@ def once(
             request.reply = msgspec.json.encode(present(request_id)).decode()
 
     def unless_known(run: Callable[[Request], None]) -> tuple[Request, bool]:
-        step = partial(_unless_known, key, subledger, run)
+        step = partial(_unless_known, key, subledger, request_id, run)
         return commit(step, subledger, *also_lock, about=[request_id, *also_about])
 
     with run_here() if wait else wake_together():  # Either way a slow Redis holds up no shared transaction's thread.
@@ -79,8 +79,9 @@ def once(
     return msgspec.Raw(request.reply or commit(partial(_conclude, request_id, present), subledger, about=[request_id]))
 
 
-def _unless_known(key: Key, subledger: Subledger, run: Callable[[Request], None]) -> tuple[Request, bool]:
-    request_id = key.request_id(subledger.id)
+def _unless_known(
+    key: Key, subledger: Subledger, request_id: UUID, run: Callable[[Request], None]
+) -> tuple[Request, bool]:
     if known := Request.find(request_id):
         return known, True
     if (holder := KEY_HOLDERS.get(subledger.name.partition(":")[0])) and holder.find(request_id):
