@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -55,25 +56,34 @@ class BatchResults(msgspec.Struct):
     results: list[Annotated[Any, one_of(SpendView, RefusedSpend)]]
 
 
-Asked = tuple[int, list[Order]]  # One request: its client's ID and its orders.
+@dataclass
+class SpendRequest:
+    client_id: int
+    orders: list[Order]
+    # For each player whose token was asked for, the seconds until there is one. Zero means that it was taken.
+    waits: dict[str, float] = field(default_factory=dict)
 
 
-def _spend_within_limits(requests: Sequence[Asked]) -> list[list[Answer]]:
-    """A request counts once against the rate limit of each of its players."""
-    counted = list({(number, order.player) for number, (_, orders) in enumerate(requests) for order in orders})
-    buckets = [f"player:{player}" for _, player in counted]
-    rate, burst = settings.PLAYER_SPENDS_PER_SECOND, settings.PLAYER_SPEND_BURST
-    waits = dict(zip(counted, limits.take(buckets, per_second=rate, burst=burst), strict=True))
-    admitted = [
-        (client_id, order)
-        for number, (client_id, orders) in enumerate(requests)
-        for order in orders
-        if not waits[number, order.player]
+def _take_tokens(requests: Sequence[SpendRequest]) -> None:
+    """A request counts once against each of its players' rate limits, even if a failed list runs it again."""
+    uncounted = [
+        (request, player)
+        for request in requests
+        for player in {order.player for order in request.orders} - request.waits.keys()
     ]
+    buckets = [f"player:{player}" for _, player in uncounted]
+    waits = limits.take(buckets, per_second=settings.PLAYER_SPENDS_PER_SECOND, burst=settings.PLAYER_SPEND_BURST)
+    for (request, player), wait in zip(uncounted, waits, strict=True):
+        request.waits[player] = wait
+
+
+def _spend_within_limits(requests: Sequence[SpendRequest]) -> list[list[Answer]]:
+    _take_tokens(requests)
+    admitted = [(it.client_id, order) for it in requests for order in it.orders if not it.waits[order.player]]
     answers = iter(spends.spend(admitted))
     return [
-        [Answer(limits.too_fast(wait)) if (wait := waits[number, order.player]) else next(answers) for order in orders]
-        for number, (_, orders) in enumerate(requests)
+        [Answer(limits.too_fast(wait)) if (wait := it.waits[order.player]) else next(answers) for order in it.orders]
+        for it in requests
     ]
 
 
@@ -84,7 +94,7 @@ _spend_with_others = Merged(_spend_within_limits)  # Concurrent requests share o
 def spend_credits(call: Call, player: Name, body: NewSpend) -> SpendView:
     """Takes free credits first, soonest expiry first, and then paid ones, oldest first."""
     order = Order(player, body.item, body.expected_price, call.key_text)
-    [(outcome, call.replayed)] = _spend_with_others((call.client.pk, [order]))
+    [(outcome, call.replayed)] = _spend_with_others(SpendRequest(call.client.pk, [order]))
     if isinstance(outcome, Refused):
         raise outcome
     return outcome
@@ -93,7 +103,7 @@ def spend_credits(call: Call, player: Name, body: NewSpend) -> SpendView:
 @route("POST", "spends/batch")
 def spend_in_batch(call: Call, body: Batch) -> BatchResults:
     """Each spend is judged on its own. The batch counts once against each of its players' rate limits."""
-    [answers] = _spend_within_limits([(call.client.pk, body.spends)])
+    [answers] = _spend_within_limits([SpendRequest(call.client.pk, body.spends)])
     return BatchResults(
         [RefusedSpend(it.refusal.code, str(it)) if isinstance(it, Refused) else it for it, _ in answers]
     )

@@ -1,0 +1,18 @@
+from django.db import DataError
+
+from core.merging import together_or_alone
+from wallets.api.spends import SpendRequest, _spend_within_limits
+from wallets.spends import Order
+
+
+def test_a_broken_spend_costs_its_neighbours_no_tokens(world, player, settings):
+    settings.PLAYER_SPENDS_PER_SECOND, settings.PLAYER_SPEND_BURST = 0.01, 8
+    player.grant(100)
+    healthy = [SpendRequest(world.client.pk, [Order("p1", "sword", 1, key)]) for key in "abcdefg"]
+    broken = SpendRequest(world.client.pk, [Order("p2", "sword", 2**63, "too big for PostgreSQL")])
+
+    *answers, error = together_or_alone(_spend_within_limits, [*healthy, broken])
+
+    assert isinstance(error, DataError)
+    assert [answer.outcome.balance for [answer] in answers] == [99, 98, 97, 96, 95, 94, 93]
+    assert [player.spend(1).http for _ in range(2)] == [201, 429]
