@@ -16,7 +16,8 @@ from benchmarks.load import over_http
 from benchmarks.measure import Result, Run, median_ms, seconds_for, wait_until
 from benchmarks.seed import NAME, player
 from benchmarks.spends import single_spends
-from core import clock, outbox
+from core import clock
+from core.events import outbox
 from core.models import Delivery, Endpoint
 from sandbox.client import SandboxClient
 from sandbox.processes import LOOPBACK, free_port

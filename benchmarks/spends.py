@@ -10,7 +10,8 @@ from benchmarks.load import Load, in_sql, new_key, over_http
 from benchmarks.measure import Result, Run, wait_until
 from benchmarks.pgledger import REVENUE_ACCOUNTS, Pgledger
 from benchmarks.seed import DATABASE_URL, player
-from core import clock, outbox
+from core import clock
+from core.events import outbox
 from core.models import Client
 from wallets.spends import DELIVERY_TIME, SPEND, Order, Prepared
 

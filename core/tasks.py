@@ -1,6 +1,7 @@
 from datetime import datetime, timedelta
 
-from core import clock, deliveries, idempotency, outbox
+from core import clock, idempotency
+from core.events import deliveries, outbox
 from core.invariants import BrokenInvariant, run_checks
 from core.jobs import job
 from core.models import SetAside

@@ -5,8 +5,8 @@ from uuid import UUID
 import msgspec
 from django.dispatch import Signal
 
+from core.events.outbox import emit
 from core.fields import fill
-from core.outbox import emit
 from payments.models import Operation, Payment, Step
 
 # Sent inside the transaction that records a provider's word, with the saved `payment` and its `operation`.

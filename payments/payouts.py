@@ -4,9 +4,9 @@ from datetime import timedelta
 from uuid import UUID
 
 from core import clock
+from core.events.outbox import emit
 from core.ids import derived_id
 from core.locks import lock
-from core.outbox import emit
 from core.refusals import Refusal, Refused
 from core.unit import unit_of_work
 from ledger.chart import Account, Code

@@ -9,8 +9,8 @@ from uuid import UUID
 import msgspec
 
 from core import clock
+from core.events.outbox import emit
 from core.fields import fill
-from core.outbox import emit
 from payments.models import Payment
 from schedules.models import UNPAID, Change, Charge, Plan
 

@@ -7,8 +7,8 @@ from uuid import UUID
 from django.db.models import F, QuerySet
 
 from core import clock
+from core.events.outbox import emit
 from core.money import CREDITS
-from core.outbox import emit
 from core.tables import Above
 from ledger.chart import Account, Code
 from ledger.services import Move, post

@@ -5,8 +5,8 @@ from uuid import UUID
 
 from django.db.models import F
 
+from core.events.outbox import emit
 from core.money import CREDITS, display
-from core.outbox import emit
 from core.refusals import Invalid, Refusal, Refused
 from core.unit import fetch
 from ledger.chart import Code

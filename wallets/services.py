@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from uuid import UUID
 
 from core import clock
-from core.outbox import emit
+from core.events.outbox import emit
 from core.refusals import Invalid, Refusal, Refused
 from core.tables import Above
 from wallets import lots

@@ -10,11 +10,11 @@ from django.db import connection
 from django.db.models import OuterRef, QuerySet, Subquery
 
 from core import clock
+from core.events.outbox import emit
 from core.fields import Amount, Body, KeyText, Name
 from core.idempotency import KEY_HOLDERS, Key
 from core.ids import digest, subledger_number
 from core.models import Request
-from core.outbox import emit
 from core.refusals import Refusal, Refused
 from ledger.chart import Code
 from wallets import lots

@@ -2,12 +2,12 @@ from typing import Annotated
 
 import msgspec
 
-from core import outbox
 from core.api.paging import Limit, url_with
 from core.api.routing import Call, Routes
+from core.events import outbox
+from core.events.outbox import EventView
 from core.fields import Body
 from core.models import Event, Scope
-from core.outbox import EventView
 
 route = Routes(Scope.EVENTS)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from django.db.models import Q, QuerySet, Sum
 
-from core import outbox
+from core.events import outbox
 from core.invariants import run_checks
 from ledger.models import Entry
 from payments.models import Operation, Payment, ProviderEvent, Transfer

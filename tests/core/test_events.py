@@ -7,9 +7,9 @@ import pytest
 from django.db import transaction
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from core import deliveries
+from core.events import deliveries
+from core.events.outbox import emit
 from core.models import Delivery, Event
-from core.outbox import emit
 from tests.factories import EndpointFactory
 from tests.world import at_once
 

@@ -11,7 +11,8 @@ from console.kit.common_actions import saving
 from console.kit.display import Badge, Link, Reference, Story, Table, counted, link
 from console.kit.records import RecordAdmin, admin_of
 from console.roles import OPERATORS, Role
-from core import clock, deliveries
+from core import clock
+from core.events import deliveries
 from core.models import Delivery, Endpoint, Event
 from core.refusals import Refusal, Refused
 

@@ -12,9 +12,9 @@ from django.db.models import Min, Q, QuerySet
 from standardwebhooks import Webhook
 
 from core import clock
+from core.events.outbox import EventView
 from core.jobs import wake
 from core.models import Delivery, Endpoint, new_signing_secret
-from core.outbox import EventView
 from core.unit import unit_of_work
 
 # After the last gap the delivery goes on daily, for an event that is never given up is never lost.

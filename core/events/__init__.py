@@ -1,0 +1,1 @@
+"""Events: the outbox that numbers them, and their delivery to webhook endpoints."""

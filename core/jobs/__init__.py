@@ -1,0 +1,23 @@
+"""Background work. PostgreSQL knows what is due; a Celery message only says "look now"."""
+
+from core.jobs.due import claim_due, due_batches, earliest, handle_due
+from core.jobs.items import each, each_together
+from core.jobs.queue import caller_is_waiting, run_here, wake, wake_together
+from core.jobs.schedule import JOBS, Job, job, run_job
+
+__all__ = [
+    "JOBS",
+    "Job",
+    "caller_is_waiting",
+    "claim_due",
+    "due_batches",
+    "each",
+    "each_together",
+    "earliest",
+    "handle_due",
+    "job",
+    "run_here",
+    "run_job",
+    "wake",
+    "wake_together",
+]
