@@ -25,7 +25,7 @@ REDIS_URL = env.redis_url("REDIS_URL")
 REDIS_KEY_PREFIX = env.text("REDIS_KEY_PREFIX", default="quittance:")
 
 INSTALLED_APPS = [
-    "console",  # First, so that its templates replace Unfold's.
+    "console",
     "unfold.apps.BasicAppConfig",
     "console.apps.ConsoleAdminConfig",
     "django.contrib.auth",
@@ -46,10 +46,11 @@ INSTALLED_APPS = [
     "payments.reconciliation",
     "schedules",
     "wallets",
+    "ops",
 ]
 MIDDLEWARE = [
     "core.logs.name_requests",
-    "console.monitoring.probes.answer_probes",
+    "ops.probes.answer_probes",
     "django.middleware.security.SecurityMiddleware",
     "core.api.middleware.straight_to_the_api",
     "whitenoise.middleware.WhiteNoiseMiddleware",
@@ -67,6 +68,7 @@ ROOT_URLCONF = "config.urls"
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [BASE_DIR / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
             "context_processors": [
@@ -144,7 +146,7 @@ SPECTACULAR_SETTINGS = {
 CELERY_BROKER_URL = REDIS_URL
 if REDIS_URL.startswith("rediss:"):  # Left alone, Celery would take any certificate.
     CELERY_BROKER_USE_SSL = {"ssl_cert_reqs": ssl.CERT_REQUIRED}
-CELERY_BEAT_SCHEDULER = "console.beat:Scheduler"
+CELERY_BEAT_SCHEDULER = "ops.beat:Scheduler"
 CELERY_TASK_IGNORE_RESULT = True
 # A wake-up that cannot be sent is left to the sweepers, so no request waits long for Redis.
 CELERY_TASK_PUBLISH_RETRY = False

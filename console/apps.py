@@ -10,11 +10,9 @@ class ConsoleConfig(AppConfig):
     default = True
 
     def ready(self) -> None:
-        from console.distribution import keep_distributed
         from console.roles import create_groups
 
         post_migrate.connect(create_groups, sender=self)
-        post_migrate.connect(keep_distributed, sender=self)
 
 
 class ConsoleAdminConfig(admin.SimpleAdminConfig):

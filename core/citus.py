@@ -1,4 +1,4 @@
-"""What the product needs to know of a Citus cluster while it runs. `console/distribution.py` makes one."""
+"""What the product needs to know of a Citus cluster while it runs. `ops/distribution.py` makes one."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -14,8 +14,19 @@ from console.kit.records import RecordAdmin, Tab
 from console.models import StaffAction
 from console.roles import EVERYONE, FINANCE, Role, has_role
 from core.refusals import Refusal, Refused
+from ops.watches import WATCHES, Watch
 
 VOID = "so it cannot be approved. Reject it, and have it asked for again."
+
+WATCHES.append(
+    Watch(
+        "Waiting approvals",
+        lambda _: StaffAction.waiting(),
+        "created_at",
+        "Someone in finance decides.",
+        alarming=False,
+    )
+)
 
 
 def decision_on(request: StaffAction) -> StaffAction | None:

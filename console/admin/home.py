@@ -4,11 +4,11 @@ from django_celery_beat.models import PeriodicTask
 from console.admin import charts
 from console.kit.display import may_view, span, url_of
 from console.kit.pages import page, render
-from console.kit.records import admin_of
-from console.monitoring.jobs import JobHealth, job_health
-from console.monitoring.metrics import failure_rates
-from console.monitoring.watches import COUNTED_UP_TO, WATCHES, Watch
+from console.kit.records import admin_of, watch_url
 from core import clock
+from ops.health import JobHealth, job_health
+from ops.metrics import failure_rates
+from ops.watches import COUNTED_UP_TO, WATCHES, Watch
 from payments.models import Payment, ProviderPause
 
 
@@ -20,7 +20,7 @@ def _tile(request: HttpRequest, watch: Watch) -> dict[str, object]:
         "note": f"oldest {span(age)}" if age else "",
         "advice": watch.advice,
         "tone": ("bad" if watch.alarming else "wait") if count else "",
-        "url": may_view(request.user, watch.model) and watch.url,
+        "url": may_view(request.user, watch.model) and watch_url(watch),
     }
 
 

@@ -33,7 +33,6 @@ from console.kit import action_page, actions, timeline
 from console.kit.actions import Action
 from console.kit.display import Badge, Button, Link, Reference, Story, Table, link, url_of, words
 from console.kit.pages import PAGE_SIZE, render, require_role
-from console.monitoring.watches import WATCHES
 from console.roles import BOOKKEEPERS, EVERYONE, Roles, has_role
 from core import clock
 from core.exports import Amount, csv_download
@@ -42,6 +41,7 @@ from core.models import Subledger
 from core.money import CREDITS
 from core.paging import every_row, page_of
 from core.records import Record
+from ops.watches import WATCHES, Watch
 
 
 class Tab(NamedTuple):
@@ -278,6 +278,10 @@ def _with_zones(filters: dict[str, str]) -> dict[str, str]:
         name: f"{value}T00:00Z" if "_at__" in name and len(value) == len("2000-01-01") else value
         for name, value in filters.items()
     }
+
+
+def watch_url(watch: Watch) -> str:
+    return f"{url_of(watch.model)}?tab={slugify(watch.title)}"
 
 
 def admin_of(model: type[Model]) -> RecordAdmin:

@@ -12,7 +12,7 @@ LOAD_EVERYTHING = """
 import os, sys
 sys.modules.update(dict.fromkeys(sys.argv[1:]))  # Importing one of these now fails.
 os.environ["DJANGO_SETTINGS_MODULE"] = "sandbox.offline_settings"
-import config.wsgi, config.urls, config.preflight, console.beat, console.management.commands.enrol_staff
+import config.wsgi, config.urls, config.preflight, ops.beat, console.management.commands.enrol_staff
 import sandbox.up, sandbox.demo, sandbox.simulator.server, sandbox.trials.cli, sandbox.trials.fibers
 import celery.apps.worker, celery.bin.celery, drf_spectacular_sidecar, granian.cli, kombu.transport.redis, rattler
 """

@@ -6,11 +6,11 @@ from django.db import OperationalError
 from django_celery_beat.models import PeriodicTask
 
 from config import celery_app
-from console.beat import Scheduler
-from console.monitoring.watches import WATCHES
 from core.invariants import BrokenInvariant
 from core.models import Delivery, Event
 from ledger.models import Balance
+from ops.beat import Scheduler
+from ops.watches import WATCHES
 from payments import notices
 from payments.models import Operation, ProviderEvent, ProviderPause
 from tests.core.test_events import receiver

@@ -12,14 +12,14 @@ from console.admin.finance.reconciliation import ROW_IN_BRIEF, cause_link
 from console.kit.actions import Action, Effect
 from console.kit.common_actions import AddNote
 from console.kit.display import Button, Story, Table, counted, words
-from console.kit.records import RecordAdmin, Tab, admin_of
-from console.monitoring.watches import EXPIRED_HOLDS
+from console.kit.records import RecordAdmin, Tab, admin_of, watch_url
 from console.roles import BOOKKEEPERS, FINANCE
 from core import clock
 from core.exports import Amount
 from core.ids import subledger_of
 from core.money import display
 from ledger.models import Entry
+from ops.watches import EXPIRED_HOLDS
 from payments.reconciliation import resolutions
 from payments.reconciliation.models import BankPayout, Break, Row
 
@@ -121,7 +121,7 @@ class BreakAdmin(RecordAdmin):
     def list_buttons(self, request: HttpRequest) -> list[Button]:
         return [
             Button("Mine", f"?owner={request.user.pk}"),
-            Button("Holds that expired uncaptured", EXPIRED_HOLDS.url),
+            Button("Holds that expired uncaptured", watch_url(EXPIRED_HOLDS)),
         ]
 
     def story(self, request: HttpRequest, row: Break) -> Story:

@@ -13,12 +13,12 @@ from console.kit.display import Button, Story, Table
 from console.kit.pages import require_role
 from console.kit.records import RecordAdmin
 from console.models import StaffAction
-from console.monitoring.watches import WATCHES
 from console.roles import BOOKKEEPERS, FINANCE
 from core.refusals import Invalid
 from ledger import calendar, close
 from ledger.chart import IN_CREDITS, Code
 from ledger.models import AccountCode, Period
+from ops.watches import WATCHES
 from wallets import valuation
 
 

@@ -10,15 +10,15 @@ from django.http import HttpRequest
 from django_celery_beat.models import IntervalSchedule, PeriodicTask
 
 from console import restore
-from console.beat import SET_BY_STAFF
 from console.kit.actions import Action, Effect
 from console.kit.display import Badge, Story, span
 from console.kit.records import RecordAdmin
-from console.monitoring.jobs import JobHealth
 from console.roles import OPERATORS
 from core.jobs import JOBS, run_job
 from core.models import JobRun, SetAside
 from core.refusals import Refusal, Refused
+from ops.beat import SET_BY_STAFF
+from ops.health import JobHealth
 from payments.models import ProviderPause
 from payments.models.merchants import ProviderName
 

@@ -5,9 +5,9 @@ import msgspec
 import pytest
 from django.core.management import CommandError
 
-from console.monitoring.watches import WATCHES
 from core.invariants import run_checks
 from ledger.models import Entry
+from ops.watches import WATCHES
 from payments.models import Operation
 from payments.providers.base import Call
 from payments.reconciliation import bank, imports, outstanding, staging

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from django.db import connection
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
-from console.monitoring.jobs import job_health
-from console.monitoring.metrics import metrics
 from core.api.problems import problem_response
+from ops.health import job_health
+from ops.metrics import metrics
 
 View = Callable[[HttpRequest], HttpResponse]
 

@@ -13,7 +13,6 @@ from django.db.backends.signals import connection_created
 from django.db.migrations.loader import MigrationLoader
 from django.test.utils import isolate_apps
 
-from console import distribution
 from core.citus import is_distributed
 from core.ids import digest, subledger_number
 from core.invariants import run_checks
@@ -22,6 +21,7 @@ from core.sql_files import install
 from core.unit import unit_of_work
 from ledger.chart import Account, Code
 from ledger.services import Move, post
+from ops import distribution
 from tests.world import at_once
 from wallets import migrations as wallet_migrations
 

@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 from django.db.models import Count, Min, OuterRef, Q, QuerySet
 from django.utils.text import slugify
 
-from console.kit.display import url_of
-from console.models import StaffAction
 from core import clock
 from core.models import Delivery, Event, SetAside
 from payments.models import Dispute, Operation, Payment, ProviderEvent
@@ -41,10 +39,6 @@ class Watch:
     @property
     def model(self) -> Any:
         return self.rows(clock.now()).model
-
-    @property
-    def url(self) -> str:
-        return f"{url_of(self.model)}?tab={slugify(self.title)}"
 
     def read(self) -> Reading:
         """The count stops at `COUNTED_UP_TO`, so that an incident cannot slow the page that shows it."""
@@ -154,13 +148,6 @@ WATCHES = [
         alarming=False,
     ),
     EXPIRED_HOLDS,
-    Watch(
-        "Waiting approvals",
-        lambda _: StaffAction.waiting(),
-        "created_at",
-        "Someone in finance decides.",
-        alarming=False,
-    ),
     Watch(
         "Bookings past due",
         lambda _: Plan.objects.filter(deadline_at__isnull=False, status=Plan.Status.PAST_DUE),

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
-from console.distribution import SHARDS, CannotDistribute, distribute
+from ops.distribution import SHARDS, CannotDistribute, distribute
 
 
 class Command(BaseCommand):

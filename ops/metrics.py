@@ -10,12 +10,12 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from console.monitoring.jobs import job_health
-from console.monitoring.watches import COUNTED_UP_TO, WATCHES
 from core import clock
 from core.api.routing import BearerKey
 from core.models import Scope
 from core.refusals import Refusal, Refused
+from ops.health import job_health
+from ops.watches import COUNTED_UP_TO, WATCHES
 from payments.models import Payment, ProviderPause
 from payments.pacing import BACKGROUND_SHARE
 from schedules.models import Charge

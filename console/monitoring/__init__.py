@@ -1,1 +1,0 @@
-"""Whether money is moving on time, for Home, the health checks and Prometheus."""
