@@ -20,6 +20,8 @@ DATABASES["default"]["OPTIONS"]["pool"] = {
     "max_size": env.number("DATABASE_POOL_SIZE", default=10),
     "timeout": 10,
 }
+# For each web process. An export holds a connection while it is written, and most must stay free for other requests.
+EXPORTS_AT_ONCE = 2 if DATABASES["default"]["OPTIONS"]["pool"]["max_size"] > 4 else 1
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 REDIS_URL = env.redis_url("REDIS_URL")
 REDIS_KEY_PREFIX = env.text("REDIS_KEY_PREFIX", default="quittance:")

@@ -10,8 +10,9 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from django.http import StreamingHttpResponse
-from django.utils.http import content_disposition_header
 
+from core.downloads import download, with_pauses
+from core.locks import one_snapshot
 from core.money import to_major
 
 ROWS_SENT_TOGETHER = 500
@@ -45,14 +46,11 @@ def csv_text(header: Sequence[str], rows: Iterable[Iterable[object]]) -> Iterato
         yield text.getvalue()
 
 
-def download(filename: str, text: Iterable[str], content_type: str = "text/plain") -> StreamingHttpResponse:
-    return StreamingHttpResponse(
-        text,
-        content_type=f"{content_type}; charset=utf-8",
-        headers={"Content-Disposition": content_disposition_header(True, filename)},
-    )
+def csv_from_one_snapshot(header: Sequence[str], rows: Iterable[Iterable[object]]) -> Iterator[str]:
+    with one_snapshot():
+        yield from csv_text(header, with_pauses(rows))
 
 
 def csv_download(filename: str, header: Sequence[str], rows: Iterable[Iterable[object]]) -> StreamingHttpResponse:
-    """Give it rows that are read as they are needed, such as a queryset's `iterator()`."""
-    return download(filename, csv_text(header, rows), "text/csv")
+    """Give it a generator of rows. It runs in another thread, and all that it reads is from one snapshot."""
+    return download(filename, csv_from_one_snapshot(header, rows), "text/csv")

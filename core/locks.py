@@ -90,7 +90,7 @@ def one_snapshot() -> Iterator[None]:
         yield
         return
     with transaction.atomic(), connection.cursor() as cursor:
-        # It locks no rows, so it may wait for as long as a download's reader takes.
+        # It locks no rows, so a long report may take its time between two reads.
         cursor.execute(
             "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY;"
             "SET LOCAL idle_in_transaction_session_timeout TO DEFAULT"

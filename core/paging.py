@@ -23,7 +23,7 @@ def page_of(rows: QuerySet[Any], order: str, after: Sequence[str] | None, size: 
 def every_row(rows: QuerySet[Any], order: str) -> Iterator[Any]:
     after = None
     while True:
-        found, after = page_of(rows, order, after, size=2000)
+        found, after = page_of(rows, order, after, size=500)
         yield from found
         if not after:
             return

@@ -33,6 +33,7 @@ class Application(WSGIHandler):
             environ["CONTENT_LENGTH"], environ["wsgi.input"] = str(len(body)), BytesIO(body)
         response: Any = super().__call__(environ, start_response)
         if getattr(response, "streaming", True):
+            close_old_connections()  # The request ends only once its reader has had everything, which may be never.
             return response
         response.close()
         return [response.content]  # The server sends a list in one step, and anything else piece by piece.

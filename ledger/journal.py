@@ -11,7 +11,8 @@ from django.db import transaction
 from django.http import StreamingHttpResponse
 from msgspec import Meta
 
-from core.exports import Amount, csv_text, download
+from core.downloads import download, with_pauses
+from core.exports import Amount, csv_text
 from core.fields import Body
 from core.money import CREDITS, to_major
 from core.refusals import Refusal, Refused
@@ -50,8 +51,10 @@ class ClosedMonth(Body):
 
 
 def summary_download(query: ClosedMonth) -> StreamingHttpResponse:
-    batch = summary(date.fromisoformat(f"{query.month}-01"))
-    return download(f"journal-{query.month}.csv", [batch.text], "text/csv")
+    def text() -> Iterator[str]:
+        yield summary(date.fromisoformat(f"{query.month}-01")).text
+
+    return download(f"journal-{query.month}.csv", text(), "text/csv")
 
 
 def beancount_download(query: Between) -> StreamingHttpResponse:
@@ -95,10 +98,10 @@ def _summary_text(period: Period) -> str:
 
 def beancount(query: Between) -> Iterator[str]:
     """Ends by asserting the trial balance, so that `bean-check` proves the entries against the roll-ups."""
-    yield 'option "title" "Quittance"\n\n'
-    yield "".join(f"{OPENED} open {name}\n" for name in NAMES.values())
     last_day = calendar.day_of(query.since) if query.since else OPENED
     with books_snapshot():
+        yield 'option "title" "Quittance"\n\n'
+        yield "".join(f"{OPENED} open {name}\n" for name in NAMES.values())
         if query.since:
             opening = totals("account", "currency", before=query.since, **query.in_currency)
             yield f'\n{last_day} * "Opening balances"\n'
@@ -107,7 +110,7 @@ def beancount(query: Between) -> Iterator[str]:
         legs = entries.order_by("posted_at", "posting", "id").values_list(
             "posted_at", "posting", "kind", "cause", "account", "party", "amount", "currency"
         )
-        for (posted_at, posting, kind, cause), own_legs in groupby(legs.iterator(), lambda leg: leg[:4]):
+        for (posted_at, posting, kind, cause), own_legs in groupby(with_pauses(legs.iterator()), lambda leg: leg[:4]):
             last_day = calendar.day_of(posted_at)
             head = f'\n{last_day} * {_quoted(kind)}\n  posting: {posting}\n  cause: "{cause}"\n'
             yield head + "".join(_leg(*leg[4:]) for leg in own_legs)

@@ -11,9 +11,10 @@ from urllib.parse import urlencode
 import msgspec
 from django.http import StreamingHttpResponse
 
-from core.exports import Amount, csv_download
+from core.downloads import download
+from core.exports import Amount, csv_from_one_snapshot
 from core.fields import MONTH_PATTERN, Body, check_currency
-from core.locks import one_snapshot, streamed
+from core.locks import one_snapshot
 from core.money import CREDITS
 from core.refusals import Invalid
 from ledger import calendar
@@ -150,7 +151,11 @@ class Report:
         return shown[:limit], end if len(shown) > limit else None
 
     def download(self, query: Query) -> StreamingHttpResponse:
-        return csv_download(f"{self.name}.csv", list(self.columns), self.cells(streamed(self.run(query))))
+        def text() -> Iterator[str]:
+            rows = self.run(query)  # Before the snapshot, since a report may first bring the books up to date.
+            yield from csv_from_one_snapshot(list(self.columns), self.cells(rows))
+
+        return download(f"{self.name}.csv", text(), "text/csv")
 
 
 REPORTS: dict[str, Report] = {}

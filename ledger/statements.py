@@ -36,13 +36,13 @@ class Lines:
     """Entries, oldest first, with a running balance if there is an opening one."""
 
     entries: QuerySet[Entry]
-    opening: int | None = None
+    opening: Callable[[], int | None] = lambda: None  # Read with the entries, so that both are from one snapshot.
 
     def __iter__(self) -> Iterator[EntryRow]:
-        return _running(self.entries.values_list(*COLUMNS).order_by("posted_at", "pk").iterator(), self.opening)
+        return _running(self.entries.values_list(*COLUMNS).order_by("posted_at", "pk").iterator(), self.opening())
 
     def page(self, position: Any, limit: int) -> tuple[list[EntryRow], Any]:
-        after, balance = position or (None, self.opening)
+        after, balance = position or (None, self.opening())
         entries, after = page_of(self.entries.values_list(*COLUMNS, named=True), "posted_at", after, limit)
         rows = list(_running(entries, balance))
         return rows, after and [after, rows[-1].balance]
@@ -59,7 +59,10 @@ def statement(query: Between, **where: Any) -> Lines:
     """For some kinds only, the balance starts at zero, and so ends at the figure that those kinds make up."""
     where["currency"] = query.currency
     brought_forward = query.since and "kind__in" not in where
-    opening = totals("currency", before=query.since, **where).total() if brought_forward else 0
+
+    def opening() -> int:
+        return totals("currency", before=query.since, **where).total() if brought_forward else 0
+
     return Lines(Entry.objects.filter(**where, **query.covering("posted_at")), opening)
 
 

@@ -9,6 +9,7 @@ from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, UnreadablePostError
 from django.views.decorators.csrf import csrf_exempt
 
+from core.downloads import TooManyDownloads
 from core.logs import request_id
 from core.refusals import Invalid, Refusal, Refused
 
@@ -54,6 +55,8 @@ def _as_refused(error: Exception) -> Refused:
             return Invalid("Host", "Expected one of this server's names")
         case UnreadablePostError():
             return Invalid("body", "It was cut short")
+        case TooManyDownloads():
+            return Refused(Refusal.UNAVAILABLE, str(error), retry_seconds=error.retry_seconds)
         case InterfaceError() | OperationalError():
             return Refused(Refusal.UNAVAILABLE, retry_seconds=1)
     return Refused(Refusal.INTERNAL_ERROR, retry_seconds=1)

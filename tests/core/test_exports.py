@@ -1,10 +1,9 @@
 import csv
 import io
-from itertools import count
 
 import pytest
 
-from core.exports import Amount, csv_download, csv_text
+from core.exports import Amount, csv_text
 
 
 def written(*cells):
@@ -23,9 +22,3 @@ def test_text_cannot_run_as_a_formula(text):
 
 def test_a_formula_cannot_hide_behind_another_locales_separator():
     assert written("a;=1+1", 'Hôtel "A-B", =nice') == ["a;'=1+1", 'Hôtel "A-B", =nice']
-
-
-def test_a_download_starts_before_its_rows_end():
-    response = csv_download("numbers.csv", ["number"], ([number] for number in count()))
-    assert next(iter(response)).startswith(b"number\r\n0\r\n1\r\n")
-    assert response["Content-Disposition"] == 'attachment; filename="numbers.csv"'

@@ -12,7 +12,6 @@ from console.kit.display import Badge, Button, Table, words
 from console.kit.pages import page, render
 from console.roles import BOOKKEEPERS
 from core.exports import Amount, csv_download
-from core.locks import streamed
 from ledger.chart import Code
 from ledger.selectors import books_snapshot, totals
 from payments.models.merchants import ProviderName
@@ -27,7 +26,7 @@ def clearing(request: HttpRequest) -> HttpResponseBase:
     """Amounts are shown as what the provider owes us."""
     if "export" in request.GET:
         actions.log_export(request, "the open items in clearing")
-        return csv_download("open-items.csv", EXPORTED, streamed(_exported_items()))
+        return csv_download("open-items.csv", EXPORTED, _exported_items())
     with books_snapshot():
         tables = [_balances(), *(_items(provider) for provider in ProviderName.values)]
     return render(
