@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 from pathlib import Path
 
-from config.cli import main
+from sandbox.cli import main
 
 if __name__ == "__main__":
     main(home=Path(__file__).resolve().parent)

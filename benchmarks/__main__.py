@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.table import Table
 
 from benchmarks.measure import Result, Run, say
-from config.cli import load_settings
+from sandbox.cli import use_sandbox
 
 PARTS = ["spends", "cards", "charges", "features", "growth", "imports"]  # Growth starts from what it finds, so small.
 
@@ -40,7 +40,7 @@ def show(results: list[Result]) -> None:
 def main() -> None:
     options = read_options()
     try:
-        load_settings(Path(__file__).parents[1] / ".sandbox")
+        use_sandbox(Path(__file__).parents[1] / ".sandbox")
     except ImproperlyConfigured as error:
         sys.exit(str(error))
     django.setup()

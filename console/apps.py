@@ -1,5 +1,3 @@
-from importlib import import_module
-
 from django.apps import AppConfig
 from django.contrib.admin import apps as admin
 from django.db.models.signals import post_migrate
@@ -23,4 +21,4 @@ class ConsoleAdminConfig(admin.SimpleAdminConfig):
 
     def ready(self) -> None:
         super().ready()
-        import_module("console.admin")
+        import console.admin  # noqa: F401

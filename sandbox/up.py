@@ -17,7 +17,7 @@ from sandbox.folder import DataFolder, http_url
 from sandbox.mark import mark_as_sandbox
 from sandbox.processes import LOOPBACK, Child, LaunchError, Supervisor, exit_on_signals, keep_traffic_local
 
-QUITTANCE = [*PYTHON_MODULE, "config.cli"]
+QUITTANCE = [*PYTHON_MODULE, "sandbox.cli"]
 
 
 def main(arguments: list[str], default_data_dir: Path | str) -> None:
