@@ -14,7 +14,7 @@ from benchmarks.cards import slow_provider, take_webhooks
 from benchmarks.measure import Result, Run, say, seconds_for, wait_until
 from benchmarks.seed import book_plans, query
 from core import clock
-from core.jobs import run_job
+from core.jobs import JOBS
 from payments.models import Operation, Payment
 from sandbox.clock import MovableClock
 from schedules.models import Charge, Plan
@@ -24,7 +24,7 @@ IN_FLIGHT = 1000
 
 def _time_job(name: str, at: datetime, is_done: Callable[[], object]) -> float:
     MovableClock(settings.SANDBOX_DIR).move_to(at)
-    return seconds_for(lambda: (run_job.delay(name), wait_until(is_done)))
+    return seconds_for(lambda: (JOBS[name].enqueue(), wait_until(is_done)))
 
 
 def _sleepers(count: int) -> float:

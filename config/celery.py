@@ -14,6 +14,4 @@ app.set_default()
 def schedule_jobs(**_: Any) -> None:
     from core.jobs import JOBS  # Filled as Django loads the apps.
 
-    app.conf.beat_schedule = {
-        name: {"task": "run_job", "args": [name], "schedule": job.every} for name, job in JOBS.items()
-    }
+    app.conf.beat_schedule = {name: {"task": name, "schedule": job.every} for name, job in JOBS.items()}

@@ -3,7 +3,7 @@
 from core.jobs.due import claim_due, due_batches, earliest, handle_due
 from core.jobs.items import each, each_together
 from core.jobs.queue import caller_is_waiting, run_here, wake, wake_together
-from core.jobs.schedule import JOBS, Job, job, run_job
+from core.jobs.schedule import JOBS, Job, job
 
 __all__ = [
     "JOBS",
@@ -17,7 +17,6 @@ __all__ = [
     "handle_due",
     "job",
     "run_here",
-    "run_job",
     "wake",
     "wake_together",
 ]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from celery import shared_task
+from celery import current_app, shared_task
 
 from core import clock
 from core.logs import without_data
@@ -29,6 +29,10 @@ class Job:
             run.save()
         return run.rows
 
+    def enqueue(self) -> None:
+        """Asks a worker to run it once."""
+        current_app.tasks[self.name].delay()
+
 
 JOBS: dict[str, Job] = {}
 
@@ -36,15 +40,18 @@ JOBS: dict[str, Job] = {}
 def job(
     *, every: timedelta, next_due: Callable[[], datetime | None] | None = None
 ) -> Callable[[Callable[[], int]], Job]:
-    """Declares a beat job, which returns how many rows it handled. `next_due` is when it next has work."""
+    """Declares a beat job, and a Celery task of the same name. Operators know it by that name, so it must not change.
+
+    The job returns how many rows it handled. `next_due` is when it next has work.
+    """
 
     def register(work: Callable[[], int]) -> Job:
-        JOBS[work.__name__] = Job(work.__name__, every, work, next_due)
-        return JOBS[work.__name__]
+        declared = JOBS[work.__name__] = Job(work.__name__, every, work, next_due)
+
+        @shared_task(name=declared.name)
+        def run() -> int:
+            return declared()
+
+        return declared
 
     return register
-
-
-@shared_task(name="run_job")
-def run_job(name: str) -> None:
-    JOBS[name]()

@@ -90,9 +90,9 @@ def test_charges_that_fall_due_while_beat_is_silent_show_and_are_collected_once(
 
 def test_a_job_is_judged_by_its_own_interval_and_not_while_it_is_paused(world):
     every = IntervalSchedule.objects.create(every=1, period="minutes")
-    PeriodicTask.objects.create(name="scan_charges", task="run_job", interval=every, enabled=False)
+    PeriodicTask.objects.create(name="scan_charges", task="scan_charges", interval=every, enabled=False)
     weekly = IntervalSchedule.objects.create(every=7, period="days")
-    PeriodicTask.objects.create(name="expire_holds", task="run_job", interval=weekly)
+    PeriodicTask.objects.create(name="expire_holds", task="expire_holds", interval=weekly)
     world.run_job("prune"), world.run_job("expire_holds")
     world.set_clock(world.now + timedelta(hours=29))
     assert not {"scan_charges", "expire_holds", "prune"} & set(late_jobs())

@@ -205,7 +205,7 @@ def test_an_export_that_does_not_name_the_operations_resumes_nothing(world, tmp_
 
 def test_consumers_miss_no_event_after_a_restore_and_payouts_wait(world):
     every = IntervalSchedule.objects.create(every=1, period="minutes")
-    payouts = PeriodicTask.objects.create(name="pay_out_merchants", task="run_job", interval=every)
+    payouts = PeriodicTask.objects.create(name="pay_out_merchants", task="pay_out_merchants", interval=every)
     backup = back_up()
     world.grant(1), world.grant(2)
     seen = world.events()

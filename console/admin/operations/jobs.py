@@ -14,7 +14,7 @@ from console.kit.actions import Action, Effect
 from console.kit.display import Badge, Story, span
 from console.kit.records import RecordAdmin
 from console.roles import OPERATORS
-from core.jobs import JOBS, run_job
+from core.jobs import JOBS
 from core.models import JobRun, SetAside
 from core.refusals import Refusal, Refused
 from ops.beat import SET_BY_STAFF
@@ -82,7 +82,7 @@ class RunJob(OperatorAction):
     label = "Run now"
 
     def run(self) -> Effect:
-        transaction.on_commit(lambda: run_job.delay(self.target.name), robust=True)
+        transaction.on_commit(JOBS[self.target.name].enqueue, robust=True)
         return Effect(f"Asks a worker to run {self.target.name} once.")
 
 
