@@ -43,7 +43,7 @@ def begin() -> None:
     """Run before any process starts on the restored database."""
     with transaction.atomic():
         for provider in settings.PROVIDERS:
-            ProviderPause(provider=provider, reason=REASON).save()
+            ProviderPause(provider=provider, reason=REASON, after_restore=True).save()
         # A merchant's funds still include what was paid out since the backup.
         for job in PeriodicTask.objects.filter(name=pay_out_merchants.name):
             job.enabled = False
@@ -71,7 +71,7 @@ def _count_as_sent(operation_id: UUID, earliest: datetime) -> bool:
 
 
 def pauses() -> QuerySet[ProviderPause]:
-    return ProviderPause.objects.filter(reason=REASON).order_by("provider")
+    return ProviderPause.objects.filter(after_restore=True).order_by("provider")
 
 
 def catch_up(pause: ProviderPause, *, is_complete: bool) -> Progress:

@@ -50,6 +50,22 @@ def _capture_from(source: Account, payment: Payment, amount: int) -> None:
     payment.count_refund(0)
 
 
+def _book_unplanned_capture(payment: Payment, capture: Operation) -> None:
+    """One that was made at the provider's dashboard, or that succeeded after we had given it up."""
+    amount = capture.amount
+    # The failure of our own capture released its amount, so that is where it comes from first.
+    from_hold = min(amount if capture.external else max(amount - payment.released, 0), payment.remaining)
+    funds.book("release", payment, _hold(payment, from_hold).reversed())
+    payment.remaining -= from_hold
+    from_released = min(amount - from_hold, payment.released)
+    payment.released -= from_released
+    payment.authorized += amount - from_hold - from_released  # The card networks allow a little more than the hold.
+    _capture_from(payment.at_provider(Code.CLEARING), payment, amount)
+    if capture.final or not payment.remaining:
+        release(payment, PaymentStatus.CAPTURED)
+    funds.schedule_settlement(payment)
+
+
 def accept_refund(payment: Payment, amount: int, *, forced: bool) -> None:
     funds.take("refund", payment, amount, payment.at_provider(Code.REFUNDS_DUE), forced=forced)
     payment.count_refund(amount)
@@ -87,7 +103,7 @@ def confirm(payment: Payment, operation: Operation, outcome: Outcome, *, undone:
         case Kind.AUTHORIZE:
             payment.authorize()
             payment.multicapture, payment.incremental = outcome.multicapture, outcome.incremental
-            payment.expires_at = outcome.expires_at or clock.now() + DEFAULT_HOLD
+            payment.expires_at = payment.held_until = outcome.expires_at or clock.now() + DEFAULT_HOLD
             add_to_hold(payment, amount)
         case Kind.INCREMENT if payment.remaining:
             add_to_hold(payment, amount)
@@ -95,11 +111,7 @@ def confirm(payment: Payment, operation: Operation, outcome: Outcome, *, undone:
             payment.authorized += amount
             payment.released += amount
         case Kind.CAPTURE if undone:
-            payment.released -= amount
-            _capture_from(clearing, payment, amount)
-            if not payment.remaining:
-                payment.close(PaymentStatus.CAPTURED)
-            funds.schedule_settlement(payment)
+            _book_unplanned_capture(payment, operation)
         case Kind.CAPTURE:
             funds.book("capture_confirmed", payment, Move(clearing, payment.at_provider(Code.AUTHORIZED), amount))
             funds.schedule_settlement(payment)

@@ -68,7 +68,7 @@ def take_failed_capture(payment: Payment, amount: int, target: Account) -> None:
     """What had settled of it is settled no longer, so its fee goes back, and a second capture pays it only once."""
     settled = min(max(amount - payment.unsettled, 0), payment.settled)
     payment.settled -= settled
-    fee = min(max(payment.fee - payment.merchant.fee(payment.settled, payment.currency), 0), settled)
+    fee = min(max(payment.fee - payment.fee_on(payment.settled), 0), settled)
     _book_fee(payment, -fee)
     take("capture_failed", payment, amount, target, forced=True)
     payment.drawn -= settled - fee
@@ -82,13 +82,13 @@ def _book_fee(payment: Payment, change: int) -> None:
 
 
 def schedule_settlement(payment: Payment) -> None:
-    payment.settle_at = payment.settle_at or clock.now() + timedelta(days=payment.merchant.settlement_days)
+    payment.settle_at = payment.settle_at or clock.now() + timedelta(days=payment.settlement_days)
 
 
 def settle(payment_id: UUID) -> None:
     """Makes available what is left of the captures that were confirmed long enough ago."""
     with locked(Payment, payment_id) as payment:
-        delay = timedelta(days=payment.merchant.settlement_days)
+        delay = timedelta(days=payment.settlement_days)
         young = [
             capture
             for capture in Operation.of(payment, kind=Kind.AUTHORIZE if payment.automatic else Kind.CAPTURE)
@@ -102,7 +102,7 @@ def settle(payment_id: UUID) -> None:
             return
         # The fee is on all that has settled, so that several captures are rounded, and charged the fixed part, once.
         payment.settled += amount
-        fee = min(max(payment.merchant.fee(payment.settled, payment.currency) - payment.fee, 0), amount)
+        fee = min(max(payment.fee_on(payment.settled) - payment.fee, 0), amount)
         _book_fee(payment, fee)
         moves = credit(payment.merchant_id, amount - fee, payment.currency, payment.of_merchant(Code.PENDING))
         book("settlement", payment, *moves)

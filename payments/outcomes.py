@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from core import clock
 from payments import effects, history, turns
 from payments.models import Operation, Payment
+from payments.models.operations import Attention
 from payments.models.operations import OperationStatus as Status
 from payments.providers.base import Kind, Outcome, Result
 
@@ -79,7 +80,7 @@ def _succeed(payment: Payment | None, operation: Operation, outcome: Outcome) ->
     had_failed = operation.status == Status.FAILED
     operation.succeed()
     if had_failed and not operation.external:
-        operation.attention = "It succeeded after it had failed. The money is booked."
+        operation.attention = Attention.LATE_SUCCESS
     if not payment:
         effects.confirm_payout(operation, undone=had_failed)
     else:
@@ -100,17 +101,17 @@ def _fail(payment: Payment | None, operation: Operation, outcome: Outcome) -> No
     if outcome.result is Result.FAILED_FOR_NOW:
         operation.retry_at = clock.now() + timedelta(seconds=outcome.wait_seconds)
     if operation.kind == Kind.REFUND and outcome.code != CAPTURE_FAILED:
-        operation.attention = "The refund failed, so the customer is still owed this amount."
+        operation.attention = Attention.REFUND_OWED
     if payment and operation.kind == Kind.CANCEL:
         for waiting in Operation.of(payment, status=Status.NEEDS_CARDHOLDER):
-            waiting.attention = "The provider refused to cancel this. Find it there, and resolve it here."
+            waiting.attention = Attention.CANCEL_REFUSED
             waiting.save()
     if not payment:
         effects.undo_payout(operation, confirmed=confirmed)
     else:
         effects.undo(payment, operation, confirmed=confirmed)
-        if payment.over_refunded:
-            operation.attention = "A capture failed after it was refunded."
+        if payment.over_refunded and operation.kind in (Kind.AUTHORIZE, Kind.CAPTURE):
+            operation.attention = Attention.OVER_REFUNDED
     history.note_operation(payment, operation, _step(payment, operation), outcome.detail)
 
 

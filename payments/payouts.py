@@ -28,6 +28,7 @@ def pay_out(merchant: Merchant, payout_id: UUID, amount: int, currency: str) -> 
         merchant=merchant,
         kind=Kind.PAYOUT.value,
         provider=merchant.payout_provider,
+        payout_account=merchant.payout_account,
         amount=amount,
         currency=currency,
     )

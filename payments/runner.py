@@ -21,6 +21,7 @@ from core.locks import commit, home_of, locked
 from core.unit import fetch
 from payments import history, outcomes, pacing
 from payments.models import LostCall, Operation, Payment, ProviderPause
+from payments.models.operations import Attention
 from payments.models.operations import OperationStatus as Status
 from payments.providers.base import Call, Kind, Outcome, Result
 from payments.routing import adapter
@@ -107,7 +108,7 @@ def _compose(operation: Operation) -> Call:
         created_at=operation.first_sent_at or clock.now(),
     )
     if not operation.payment_id:
-        return msgspec.structs.replace(call, payout_account=operation.merchant.payout_account)
+        return msgspec.structs.replace(call, payout_account=operation.payout_account)
     payment = Payment.load(operation.payment_id)
     if operation.kind == Kind.AUTHORIZE:
         return msgspec.structs.replace(
@@ -135,7 +136,7 @@ def ask_provider(claim: Claim) -> Outcome:
     if outcome.result is Result.UNKNOWN and not claim.is_first_sending:
         # A provider may replay a stored 500 for a call that it went on to complete.
         found = provider.look_up(call, claim.operation.provider_reference)
-        return outcome if found.result is Result.UNKNOWN else found
+        return outcome if found.result in (Result.UNKNOWN, Result.ABSENT) else found
     return outcome
 
 
@@ -155,7 +156,7 @@ def record_reply(claim: Claim, outcome: Outcome) -> None:
         if outcome.result is Result.TURNED_AWAY and claim.is_first_sending and operation.status == Status.UNKNOWN:
             operation.requeue()
         if not _key_is_remembered(operation) and operation.status != Status.NEEDS_CARDHOLDER:
-            operation.attention = "The provider has given no outcome. Find it there, and resolve it here."
+            operation.attention = Attention.NO_OUTCOME
         operation.lease_until = None
         operation.run_at = clock.now() + max(_gap(operation), timedelta(seconds=outcome.wait_seconds))
         operation.save()

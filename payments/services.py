@@ -10,6 +10,7 @@ from core.money import MAX_AMOUNT, display
 from core.refusals import Invalid, Refusal, Refused
 from payments import effects, history, outcomes, risk, turns
 from payments.models import Dispute, Merchant, Operation, Payment
+from payments.models.merchants import Terms
 from payments.models.payments import PaymentStatus as Status
 from payments.providers.base import DisputeStatus, Kind, Outcome, Result
 from payments.routing import Card, adapter, check_unit, route
@@ -17,8 +18,17 @@ from payments.routing import Card, adapter, check_unit, route
 MAX_CAPTURES = 50  # Stripe's limit.
 
 
-def authorize(payment_id: UUID, merchant: Merchant, amount: int, currency: str, card: Card, **details: Any) -> Payment:
-    """Opens a payment and queues its authorization, unless a risk rule blocks it."""
+def authorize(
+    payment_id: UUID,
+    merchant: Merchant,
+    amount: int,
+    currency: str,
+    card: Card,
+    *,
+    terms: Terms | None = None,
+    **details: Any,
+) -> Payment:
+    """Opens a payment and queues its authorization, unless a risk rule blocks it. `terms` were agreed earlier."""
     payment = Payment(
         id=payment_id,
         subledger=subledger_of(payment_id),
@@ -27,6 +37,7 @@ def authorize(payment_id: UUID, merchant: Merchant, amount: int, currency: str, 
         currency=currency,
         token=card.token,
         customer=card.customer or "",
+        **(terms or merchant.terms(currency)),
         **details,
     )
     objection = risk.objection(payment, amount)

@@ -114,7 +114,7 @@ def _change(call: Call, booking: str, act: Callable[[Plan, UUID], None]) -> Plan
     )
 
 
-@route("POST", "plans", 201, keyed=True)
+@route("POST", "plans", 201, keyed=True, fingerprint="create_plan")
 def create_plan(call: Call, body: terms.Terms) -> PlanView:
     """Charges what is due now before it answers. If that is declined, so is the plan."""
     return call.once(
@@ -139,7 +139,7 @@ def get_plan(call: Call, booking: Name) -> PlanView:
     return _show(_visible(call, booking).id)
 
 
-@route("POST", "plans/<booking>/changes", keyed=True)
+@route("POST", "plans/<booking>/changes", keyed=True, fingerprint="change_plan")
 def change_plan(call: Call, booking: Name, body: NewChange) -> PlanView:
     """A change that meets a charge in progress shows in `pending_changes` until that charge ends."""
     if not (body.total or body.check_in or body.card):
@@ -148,7 +148,7 @@ def change_plan(call: Call, booking: Name, body: NewChange) -> PlanView:
     return _change(call, booking, lambda plan, id_: services.change(plan, id_, asked_by=call.client.name, **asked))
 
 
-@route("POST", "plans/<booking>/cancel", keyed=True)
+@route("POST", "plans/<booking>/cancel", keyed=True, fingerprint="cancel_plan")
 def cancel_plan(call: Call, booking: Name, body: Cancellation) -> PlanView:
     """Refunds what the policy, or `keep`, does not leave to the hotel. Nothing is charged afterwards."""
     asked: dict[str, Any] = msgspec.structs.asdict(body) | {"reason": body.reason or ""}

@@ -13,6 +13,7 @@ from core import clock
 from core.ids import derived_id
 from payments import services as payments
 from payments.models import Operation, Payment
+from payments.models.operations import Attention
 from payments.providers.base import Kind
 from payments.routing import adapter
 from schedules import amounts, attempts, changes, times
@@ -101,7 +102,7 @@ def _add_charge(state: PlanState) -> Charge:
 
 def failed_refunds(plan: Plan, attempts_so_far: list[Payment]) -> QuerySet[Operation]:
     refunds = Operation.within(plan.subledger).filter(payment__in=attempts_so_far, kind=Kind.REFUND)
-    return refunds.filter(status=Operation.Status.FAILED).exclude(attention="")
+    return refunds.filter(attention=Attention.REFUND_OWED)
 
 
 def _send_refunds(plan: Plan, attempts_so_far: list[Payment]) -> None:

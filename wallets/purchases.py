@@ -14,6 +14,7 @@ from ledger.services import Move, post
 from payments import routing
 from payments import services as payments
 from payments.models import Operation, Payment
+from payments.models.operations import Attention
 from payments.models.payments import UNANSWERED
 from payments.routing import Card
 from wallets import lots, valuation
@@ -167,7 +168,7 @@ def _follow_refund(wallet: Wallet, card_refund: CardRefund) -> None:
         _count_refunded(card_refund, -1)
         lots.put_back("refund_failed", card_refund.purchase_id, parked if is_parked else taken_back, card_refund.lots)
         card_refund.save()
-        operation.attention = "The refund failed, and the player has the credits back."
+        operation.attention = Attention.CREDITS_RETURNED
         operation.save(update_fields=["attention"])
 
 

@@ -33,7 +33,7 @@ class Call:
 
     http: HttpRequest
     client: Client
-    view_name: str
+    fingerprint: str
     arguments: dict[str, Any]
     replayed: bool = False
 
@@ -56,7 +56,7 @@ class Call:
         **options: Any,
     ) -> R:
         request = msgspec.json.encode(self.arguments, order="sorted").decode()
-        key = idempotency.Key(self.client.pk, self.key_text, digest(self.view_name, request), scope)
+        key = idempotency.Key(self.client.pk, self.key_text, digest(self.fingerprint, request), scope)
         try:
             return cast(R, idempotency.once(key, subledger, act, present, **options))
         finally:
@@ -111,16 +111,21 @@ class Routes:
         self.handlers: dict[str, dict[str, Callable[..., HttpResponseBase]]] = defaultdict(dict)
 
     def __call__(
-        self, method: str, route: str, status: int = 200, *, keyed: bool | None = None
+        self, method: str, route: str, status: int = 200, *, keyed: bool | None = None, fingerprint: str = ""
     ) -> Callable[[View], View]:
-        """`keyed` says whether an idempotency key is required. Without it, the view takes none."""
+        """`keyed` says whether an idempotency key is required. Without it, the view takes none.
+
+        `fingerprint` is hashed into every stored key, so it can never change: a retry would pass for another request.
+        """
+        if (keyed is None) == bool(fingerprint):
+            raise TypeError(f"{route} needs both `keyed` and `fingerprint`, or neither")
 
         def register(view: View) -> View:
             types = get_type_hints(view, include_extras=True)
 
             def handle(_: Resource, http: HttpRequest, client: Client, /, **parameters: str) -> HttpResponseBase:
                 self._admit(client)
-                call = Call(http, client, view.__name__, _read_arguments(http, parameters, types))
+                call = Call(http, client, fingerprint, _read_arguments(http, parameters, types))
                 if keyed and not call.has_key:
                     raise Refused(Refusal.IDEMPOTENCY_KEY_MISSING)
                 try:

@@ -26,6 +26,7 @@ class MerchantSettings(Body, kw_only=True):
     providers: dict[Currency, Literal["stripe", "adyen"]] | UnsetType = UNSET
     fee_bps: Annotated[int, Meta(ge=0, le=10_000)] | UnsetType = UNSET
     fixed_fees: dict[Currency, AmountOrZero] | UnsetType = UNSET
+    keep_fee_on_refund: bool | UnsetType = UNSET
     settlement_days: Days | UnsetType = UNSET
     payout_provider: Literal["stripe", "adyen"] | UnsetType = UNSET
     payout_account: Token | UnsetType | None = UNSET
@@ -53,6 +54,7 @@ class MerchantView(msgspec.Struct):
     providers: dict[str, str]
     fee_bps: int
     fixed_fees: dict[str, int]
+    keep_fee_on_refund: bool
     settlement_days: int
     payout_provider: str
     payout_account: str
@@ -109,7 +111,7 @@ def _refuse_bound(call: Call) -> None:
         raise Refused(Refusal.FORBIDDEN, "A merchant's own client cannot set its fees or its payout account.")
 
 
-@route("POST", "merchants", 201, keyed=False)
+@route("POST", "merchants", 201, keyed=False, fingerprint="create_merchant")
 def create_merchant(call: Call, body: NewMerchant) -> MerchantView:
     """Safe to repeat: the same details again give the same merchant."""
     _refuse_bound(call)

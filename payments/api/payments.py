@@ -199,7 +199,7 @@ def _change(
     return call.once(subledger, act_if_allowed, present, wait=wait, linger=linger)
 
 
-@route("POST", "payments", 201, keyed=True)
+@route("POST", "payments", 201, keyed=True, fingerprint="create_payment")
 def create_payment(call: Call, body: NewPayment) -> PaymentView:
     """Authorizes a saved card, and with `automatic` captures it too. A decline is a payment like any other."""
     check_currency(body.currency)
@@ -240,7 +240,7 @@ def get_payment(call: Call, payment: Name) -> PaymentView:
     return show_payment(found(_visible(call, payment)).id)
 
 
-@route("POST", "payments/<payment>/increments", 201, keyed=True)
+@route("POST", "payments/<payment>/increments", 201, keyed=True, fingerprint="increment_payment")
 def increment_payment(call: Call, payment: Name, body: NewIncrement) -> PaymentChange:
     """Adds to the hold, once the provider agrees."""
 
@@ -250,7 +250,7 @@ def increment_payment(call: Call, payment: Name, body: NewIncrement) -> PaymentC
     return _change(call, payment, act, linger=_await_outcome)
 
 
-@route("POST", "payments/<payment>/captures", 201, keyed=True)
+@route("POST", "payments/<payment>/captures", 201, keyed=True, fingerprint="capture_payment")
 def capture_payment(call: Call, payment: Name, body: NewCapture) -> PaymentChange:
     """Counts in `captured` at once, and a worker tells the provider. A final capture releases the rest."""
 
@@ -260,13 +260,13 @@ def capture_payment(call: Call, payment: Name, body: NewCapture) -> PaymentChang
     return _change(call, payment, act, wait=False)
 
 
-@route("POST", "payments/<payment>/cancel", keyed=True)
+@route("POST", "payments/<payment>/cancel", keyed=True, fingerprint="cancel_payment")
 def cancel_payment(call: Call, payment: Name, body: Nothing) -> PaymentView:
     """Releases what remains of the hold, or ends an unfinished authentication."""
     return _change(call, payment, services.cancel, lambda _: show_payment(UUID(payment)))
 
 
-@route("POST", "payments/<payment>/refunds", 201, keyed=True)
+@route("POST", "payments/<payment>/refunds", 201, keyed=True, fingerprint="refund_payment")
 def refund_payment(call: Call, payment: Name, body: NewRefund) -> PaymentChange:
     """Counts in `refunded` at once, and stops counting if the provider fails it."""
 

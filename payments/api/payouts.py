@@ -44,7 +44,7 @@ class TransferView(msgspec.Struct):
     created_at: datetime
 
 
-@route("POST", "payouts", 201, keyed=True)
+@route("POST", "payouts", 201, keyed=True, fingerprint="create_payout")
 def create_payout(call: Call, body: NewPayout) -> OperationView:
     """Takes the amount from the available funds at once, and puts it back if the payout fails or returns."""
     check_currency(body.currency)
@@ -73,7 +73,7 @@ def get_payout(call: Call, payout: Name) -> OperationView:
     )
 
 
-@route("POST", "transfers", 201, keyed=True)
+@route("POST", "transfers", 201, keyed=True, fingerprint="create_transfer")
 def create_transfer(call: Call, body: NewTransfer) -> TransferView:
     """Moves available funds from one merchant to another."""
     check_currency(body.currency)

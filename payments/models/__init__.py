@@ -1,6 +1,8 @@
+from payments.models.disputes import Dispute
 from payments.models.merchants import Merchant, RiskRule, Transfer
-from payments.models.operations import LostCall, Operation, ProviderEvent, ProviderPause, Step
-from payments.models.payments import Dispute, Payment
+from payments.models.operations import LostCall, Operation, ProviderPause, Step
+from payments.models.payments import Payment
+from payments.models.webhooks import ProviderEvent
 
 __all__ = [
     "Dispute",

@@ -1,5 +1,5 @@
 from datetime import time, timedelta
-from typing import Any
+from typing import Any, TypedDict, cast
 
 from django.core.exceptions import ValidationError
 from django.db import models
@@ -33,6 +33,32 @@ def merchant_link(related_name: str = "+") -> Any:
     return link
 
 
+class Terms(TypedDict):
+    fee_bps: int
+    fixed_fee: int
+    keep_fee_on_refund: bool
+    settlement_days: int
+
+
+class AgreedTerms(models.Model):
+    """The merchant's terms when the record was made. A later change of its settings leaves them alone."""
+
+    fee_bps = models.PositiveSmallIntegerField("fee in basis points")
+    fixed_fee = models.BigIntegerField()
+    keep_fee_on_refund = models.BooleanField()
+    settlement_days = models.PositiveSmallIntegerField()
+
+    class Meta:
+        abstract = True
+
+    def terms(self) -> Terms:
+        return cast(Terms, {name: getattr(self, name) for name in Terms.__annotations__})
+
+    def fee_on(self, amount: int) -> int:
+        """Rounds down, in the merchant's favour, and is never more than the amount."""
+        return min(amount * self.fee_bps // 10_000 + self.fixed_fee, amount)
+
+
 class Merchant(models.Model):
     id = models.CharField(primary_key=True, max_length=128)
     name = models.CharField(max_length=1000)
@@ -43,6 +69,9 @@ class Merchant(models.Model):
     fee_bps = models.PositiveSmallIntegerField("fee in basis points", default=0)
     fixed_fees = models.JSONField(
         default=dict, blank=True, help_text='Minor units a payment, by currency, such as {"EUR": 25}.'
+    )
+    keep_fee_on_refund = models.BooleanField(
+        default=False, help_text="If set, a refund after settlement returns none of the fee."
     )
     settlement_days = models.PositiveSmallIntegerField(default=2)
     payout_provider = models.CharField(max_length=20, choices=ProviderName, default=ProviderName.STRIPE)
@@ -93,9 +122,14 @@ class Merchant(models.Model):
     def subledger(self) -> Subledger:
         return Subledger.named("merchant", self.id)
 
-    def fee(self, amount: int, currency: str) -> int:
-        """Rounds down, in the merchant's favour, and is never more than the amount."""
-        return min(amount * self.fee_bps // 10_000 + self.fixed_fees.get(currency, 0), amount)
+    def terms(self, currency: str) -> Terms:
+        """What a payment or a plan that is made now agrees to."""
+        return Terms(
+            fee_bps=self.fee_bps,
+            fixed_fee=self.fixed_fees.get(currency, 0),
+            keep_fee_on_refund=self.keep_fee_on_refund,
+            settlement_days=self.settlement_days,
+        )
 
 
 class Transfer(Record):

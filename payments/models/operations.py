@@ -22,6 +22,17 @@ class OperationStatus(models.TextChoices):
     FAILED = "failed"
 
 
+class Attention(models.TextChoices):
+    """Why a person has to look at an operation."""
+
+    NO_OUTCOME = "no_outcome", "The provider has given no outcome. Find it there, and resolve it here."
+    CANCEL_REFUSED = "cancel_refused", "The provider refused to cancel this. Find it there, and resolve it here."
+    LATE_SUCCESS = "late_success", "It succeeded after it had failed. The money is booked."
+    REFUND_OWED = "refund_owed", "The refund failed, so the customer is still owed this amount."
+    CREDITS_RETURNED = "credits_returned", "The refund failed, and the player has the credits back."
+    OVER_REFUNDED = "over_refunded", "A capture failed after it was refunded."
+
+
 S = OperationStatus
 OPEN = [S.QUEUED, S.UNKNOWN, S.PENDING, S.NEEDS_CARDHOLDER]
 
@@ -40,6 +51,7 @@ class Operation(Record):
     currency = models.TextField()
     final = models.BooleanField(default=False)
     reason = models.TextField(default="")
+    payout_account = models.TextField(default="", help_text="The merchant's, when the payout was asked for.")
     external = models.BooleanField(default=False, help_text="Made at the provider's own dashboard.")
 
     status = FSMField(choices=S, default=S.QUEUED)
@@ -54,7 +66,7 @@ class Operation(Record):
     retry_at = models.DateTimeField(null=True, help_text="If it failed for now, the earliest new attempt.")
     reported_at = models.DateTimeField(null=True, help_text="The provider's time of its latest word on this.")
     ended_at = models.DateTimeField(null=True)
-    attention = models.TextField(default="", help_text="Why a person has to look at it.")
+    attention = models.TextField(default="", choices=Attention)
 
     class Meta:
         indexes = [
@@ -132,46 +144,6 @@ class Step(InSubledger):
         triggers = [append_only()]
 
 
-class ProviderEvent(Record):
-    """A fact from a provider's webhook, stored before the webhook is acknowledged."""
-
-    class Status(models.TextChoices):
-        RECEIVED = "received"
-        APPLIED = "applied"
-        UNMATCHED = "unmatched"
-        DISMISSED = "dismissed"
-        FAILED = "failed"
-
-    provider = models.TextField(choices=ProviderName)
-    notice = models.JSONField()
-    status = FSMField(choices=Status, default=Status.RECEIVED)
-    problem = models.TextField(default="")
-    run_at = models.DateTimeField(null=True)
-
-    class Meta:
-        indexes = [
-            due_index("provider_event_due", "run_at"),
-            models.Index(name="provider_event_time", fields=["created_at"]),
-            models.Index(name="provider_event_open", fields=["created_at"], condition=~Q(status="applied")),
-        ]
-
-    @transition(status, "+", Status.APPLIED)
-    def finish(self) -> None:
-        self.problem, self.run_at = "", None
-
-    @transition(status, [Status.RECEIVED, Status.UNMATCHED, Status.FAILED], Status.UNMATCHED)
-    def keep_unmatched(self, problem: str) -> None:
-        self.problem = problem
-
-    @transition(status, Status.UNMATCHED, Status.DISMISSED)
-    def dismiss(self) -> None:
-        self.run_at = None
-
-    @transition(status, [Status.RECEIVED, Status.UNMATCHED, Status.FAILED], Status.FAILED)
-    def keep_failed(self, problem: str) -> None:
-        self.problem = problem
-
-
 class LostCall(Record):
     """An operation that a provider's report holds and a restored backup lacks. It was sent after `created_at`."""
 
@@ -181,6 +153,9 @@ class ProviderPause(models.Model):
 
     provider = models.CharField(primary_key=True, max_length=20, choices=ProviderName)
     reason = models.CharField(max_length=200)
+    after_restore = models.BooleanField(
+        default=False, editable=False, help_text="What seems unsent may have been sent since the backup."
+    )
     created_at = models.DateTimeField(default=clock.now, editable=False)
 
     def __str__(self) -> str:

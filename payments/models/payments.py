@@ -2,10 +2,9 @@ from django.db import models
 from django.db.models import F, Q
 from django_fsm import GET_STATE, FSMField, transition
 
-from core.records import Record, Sibling, due_index, folded
+from core.records import Record, due_index, folded
 from ledger.chart import Account, Code
-from payments.models.merchants import ProviderName, merchant_link
-from payments.providers.base import DisputeStatus
+from payments.models.merchants import AgreedTerms, ProviderName, merchant_link
 
 
 class PaymentStatus(models.TextChoices):
@@ -25,7 +24,7 @@ UNANSWERED = [S.PROCESSING, S.REQUIRES_ACTION]
 EMPTY_HANDED = [S.DECLINED, S.CANCELLED, S.EXPIRED, S.FAILED]
 
 
-class Payment(Record):
+class Payment(Record, AgreedTerms):
     Status = PaymentStatus
 
     class Product(models.TextChoices):
@@ -53,7 +52,9 @@ class Payment(Record):
     charge_reference = models.TextField(default="")
     multicapture = models.BooleanField(default=False)
     incremental = models.BooleanField(default=False)
-    expires_at = models.DateTimeField(null=True)
+    expires_at = models.DateTimeField(null=True, help_text="While a hold or an authentication is open, its end.")
+    held_until = models.DateTimeField(null=True, help_text="When the provider lets the hold go. Kept after it closes.")
+    abandoned = models.BooleanField(default=False, help_text="Cancelled while processing, so a success is undone.")
 
     authorized = models.BigIntegerField(default=0)
     captured = models.BigIntegerField(default=0)
@@ -141,32 +142,3 @@ class Payment(Record):
     def close(self, ending: PaymentStatus) -> None:
         """Nothing remains of the hold. The payment ends as `ending` unless something is captured."""
         self.expires_at = None
-
-
-class Dispute(Record):
-    payment = Sibling(Payment, models.PROTECT, related_name="disputes", db_index=False)
-    provider_reference = models.TextField(db_index=True)
-    status = FSMField(choices=[(status.value, status.title()) for status in DisputeStatus], default="inquiry")
-    amount = models.BigIntegerField(default=0)
-    fee = models.BigIntegerField(default=0)
-    fee_currency = models.TextField(default="")
-    reason = models.TextField(default="")
-    respond_by = models.DateTimeField(null=True)
-    reported_at = models.DateTimeField()
-
-    class Meta:
-        indexes = [
-            models.Index(name="dispute_payment", fields=["subledger", "payment"]),
-            models.Index(name="dispute_time", fields=["created_at"]),
-            models.Index(name="dispute_open", fields=["created_at"], condition=Q(status__in=["inquiry", "open"])),
-            models.Index(folded("provider_reference"), name="dispute_search"),
-        ]
-
-    @property
-    def withdrawn(self) -> int:
-        return self.amount if self.status in (DisputeStatus.OPEN, DisputeStatus.LOST) else 0
-
-    # Neither a win nor a loss is final at the card networks.
-    @transition(status, "*", GET_STATE(lambda _, status: status.value, [status.value for status in DisputeStatus]))
-    def move_to(self, status: DisputeStatus) -> None:
-        pass

@@ -52,6 +52,8 @@ class Result(StrEnum):
     UNKNOWN = "unknown"
     # A 401, 403 or 429: this sending did nothing, which says nothing about an earlier one.
     TURNED_AWAY = "turned_away"
+    # A consistent look-up shows that the call has moved nothing so far. A sending that is under way still may.
+    ABSENT = "absent"
 
 
 class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -132,12 +134,16 @@ class BadWebhook(Exception):
     """The webhook is signed, but cannot be read."""
 
 
+class WrongReference(Exception):
+    """The provider has nothing under this reference, or something other than the call. The message says which."""
+
+
 class Provider(ABC):
     """An adapter holds no state of its own, and is shared between threads."""
 
     name: str
     key_lifetime: timedelta
-    # False where the rest of a hold outlives a final capture, and so needs a cancel of its own.
+    # False where a hold that allows several captures outlives a final one, and so needs a cancel of its own.
     final_capture_releases: bool
 
     @abstractmethod
@@ -146,7 +152,11 @@ class Provider(ABC):
 
     @abstractmethod
     def look_up(self, call: Call, reference: str) -> Outcome:
-        """Reads what became of a call, and moves nothing. Finding nothing is `UNKNOWN`."""
+        """Reads what became of a call, and moves nothing. Finding nothing is `UNKNOWN`, unless that is proof."""
+
+    @abstractmethod
+    def verify(self, call: Call, reference: str) -> Outcome:
+        """As `look_up`, for a reference that a person gave. Raises `WrongReference` if it is not this call's."""
 
     @abstractmethod
     def read_webhook(self, body: bytes, headers: Mapping[str, str]) -> list[AnyNotice]:

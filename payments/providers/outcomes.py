@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from payments.providers.base import Outcome, Result
+from core.money import display
+from payments.providers.base import Call, Outcome, Result, WrongReference
 
 CONNECT_TIMEOUT_SECONDS = 3
 READ_TIMEOUT_SECONDS = 20
@@ -11,6 +12,7 @@ READ_TIMEOUT_SECONDS = 20
 UNREADABLE = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
 
 NOT_FOUND = Outcome(result=Result.UNKNOWN, code="not_found")
+ABSENT = Outcome(result=Result.ABSENT)
 INEXACT_AMOUNT = Outcome(result=Result.FAILED_FOR_GOOD, code="invalid_amount")
 
 # Mastercard's merchant advice codes, which both providers pass on.
@@ -48,3 +50,11 @@ def inconclusive(status: int, headers: Mapping[str, str], provider_code: str | N
         detail=f"HTTP {status} {provider_code or ''}".strip(),
         wait_seconds=int(retry_after) if retry_after.isdecimal() else 0,
     )
+
+
+def require_same(call: Call, *, amount: int, currency: str, key: str) -> None:
+    """`key` is our reference on the provider's record. One that a person made there by hand has none."""
+    if (amount, currency) != (call.amount, call.currency):
+        raise WrongReference(f"it is for {display(amount, currency)}")
+    if key not in ("", call.key):
+        raise WrongReference("another call made it")

@@ -139,7 +139,7 @@ def test_a_refund_that_fails_days_later_is_reversed(world, provider, token, days
 
     assert world.payment(payment).pick("refunded", "refundable") == (0, 7500)
     assert world.funds() == (0, 0, 7500, 0)
-    assert "still owed" in Operation.load(refund["id"]).attention
+    assert Operation.load(refund["id"]).attention == "refund_owed"
 
 
 @pytest.mark.parametrize("capture", ["manual", "automatic"])

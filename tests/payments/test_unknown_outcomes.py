@@ -54,7 +54,7 @@ def test_once_the_provider_may_have_forgotten_the_key_nothing_is_sent_blind(worl
 
     operation = Operation.objects.get()
     assert (operation.status, world.moved()) == ("unknown", [])
-    assert "resolve it here" in operation.attention
+    assert operation.attention == "no_outcome"
     with locked(Operation, operation.id) as operation:
         services.resolve(operation, succeeded=False, reference="", reason="Not in the dashboard")
     assert world.payment(payment)["status"] == "declined"
@@ -75,7 +75,7 @@ def test_a_success_that_arrives_after_a_person_said_failed_is_booked_and_flagged
     world.advance()
 
     assert (world.payment(payment)["status"], world.funds()) == ("captured", (0, 1000, 0, 0))
-    assert "after it had failed" in Operation.objects.get().attention
+    assert Operation.objects.get().attention == "late_success"
 
 
 @pytest.mark.parametrize("capture", ["manual", "automatic"])

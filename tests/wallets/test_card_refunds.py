@@ -91,7 +91,7 @@ def test_a_refund_that_fails_a_day_later_puts_the_credits_back(world, player, pr
     now = player.purchase(bought)
     assert (now["status"], now["refunded"], now["refunds"][0]["status"]) == ("credited", 0, "failed")
     assert (player.holds, now["refund_offer"]["amount"]) == ({"paid": 1000, "free": 70}, 1000)
-    assert "has the credits back" in Operation.objects.get(kind="refund").attention
+    assert Operation.objects.get(kind="refund").attention == "credits_returned"
     news = [event["type"] for event in world.events("purchase.")]
     assert (news.count("purchase.credited"), news[-1]) == (1, "purchase.restored")
 

@@ -101,7 +101,7 @@ def _show(purchase_id: UUID) -> PurchaseView:
     )
 
 
-@route("POST", "packs", 201, keyed=False)
+@route("POST", "packs", 201, keyed=False, fingerprint="create_pack")
 def create_pack(call: Call, body: NewPack) -> PackView:
     """Safe to repeat: the same details again give the same pack."""
     for currency in body.prices:
@@ -121,7 +121,7 @@ def get_pack(call: Call, pack: Name) -> PackView:
     return fill(PackView, found(Pack.objects.filter(pk=pack).first()))
 
 
-@route("POST", "wallets/<player>/purchases", 201, keyed=True)
+@route("POST", "wallets/<player>/purchases", 201, keyed=True, fingerprint="buy_pack")
 def buy_pack(call: Call, player: Name, body: NewPurchase) -> PurchaseView:
     """Charges the card and credits the wallet. It stays `started` while the outcome is unknown."""
 
@@ -145,7 +145,7 @@ def get_purchase(call: Call, player: Name, purchase: Name) -> PurchaseView:
     return _show(found(found(Wallet.of(player)).own(Purchase, purchase)).id)
 
 
-@route("POST", "wallets/<player>/purchases/<purchase>/refund", keyed=True)
+@route("POST", "wallets/<player>/purchases/<purchase>/refund", keyed=True, fingerprint="refund_purchase")
 def refund_purchase(call: Call, player: Name, purchase: Name, body: NewCardRefund) -> PurchaseView:
     """Refunds the paid credits that the player still has to the card, and takes back the unspent bonus."""
 

@@ -90,7 +90,7 @@ def _spend_within_limits(requests: Sequence[SpendRequest]) -> list[list[Answer]]
 _spend_with_others = Merged(_spend_within_limits)  # Concurrent requests share one statement and one commit.
 
 
-@route("POST", "wallets/<player>/spends", 201, keyed=True)
+@route("POST", "wallets/<player>/spends", 201, keyed=True, fingerprint="spend")
 def spend_credits(call: Call, player: Name, body: NewSpend) -> SpendView:
     """Takes free credits first, soonest expiry first, and then paid ones, oldest first."""
     order = Order(player, body.item, body.expected_price, call.key_text)
@@ -126,7 +126,7 @@ def get_spend(call: Call, player: Name, spend: Name) -> SpendView:
     return fill(SpendView, _find(player, spend)[1], player=player)
 
 
-@route("POST", "wallets/<player>/spends/<spend>/delivery", keyed=False)
+@route("POST", "wallets/<player>/spends/<spend>/delivery", keyed=False, fingerprint="report_delivery")
 def report_delivery(call: Call, player: Name, spend: Name, body: DeliveryReport) -> SpendView:
     """From the inventory service. `failed` returns the credits, and so needs an `Idempotency-Key`."""
     once = call.once if body.result == "failed" else call.once_if_keyed
@@ -137,7 +137,7 @@ def report_delivery(call: Call, player: Name, spend: Name, body: DeliveryReport)
     )
 
 
-@route("POST", "wallets/<player>/spends/<spend>/refund", keyed=True)
+@route("POST", "wallets/<player>/spends/<spend>/refund", keyed=True, fingerprint="refund_spend")
 def refund_spend(call: Call, player: Name, spend: Name, body: ItemRefund) -> SpendView:
     """Returns the credits to the lots that they came from. A consumed item is refused, unless overridden."""
     return call.once(

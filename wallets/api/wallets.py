@@ -61,7 +61,7 @@ def get_wallet_history(call: Call, player: Name, query: PageQuery) -> Page[selec
     return Page(lines, position and next_url(call, position))
 
 
-@route("POST", "wallets/<player>/grants", 201, keyed=True)
+@route("POST", "wallets/<player>/grants", 201, keyed=True, fingerprint="grant_credits")
 def grant_credits(call: Call, player: Name, body: NewGrant) -> GrantView:
     """Free credits, which never go back to a card."""
 
@@ -76,7 +76,7 @@ def grant_credits(call: Call, player: Name, body: NewGrant) -> GrantView:
     )
 
 
-@route("POST", "wallets/<player>/freeze", keyed=False)
+@route("POST", "wallets/<player>/freeze", keyed=False, fingerprint="freeze_wallet")
 def freeze_wallet(call: Call, player: Name, body: Freeze) -> WalletView:
     """Freezes a wallet, or lifts the freeze."""
     return call.once_if_keyed(

@@ -112,10 +112,10 @@ class OperationAdmin(RecordAdmin):
     record_actions = [CheckWithProvider, Resolve, MarkHandled, AddNote]
 
     def show_where(self, row: Operation) -> str:
-        return row.attention or REFUND_PLACES.get(row.status, "")
+        return row.get_attention_display() or REFUND_PLACES.get(row.status, "")
 
     def story(self, request: HttpRequest, row: Operation) -> Story:
-        parts = [self.show_where(row) if row.kind == Kind.REFUND else row.attention]
+        parts = [self.show_where(row) if row.kind == Kind.REFUND else row.get_attention_display()]
         if row.failure_code and row.kind != Kind.REFUND:
             parts.append(f"It failed: {wording.decline(row.failure_code)}")
         if row.run_at:

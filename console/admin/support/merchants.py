@@ -11,7 +11,7 @@ from ledger.chart import Code
 from ledger.selectors import totals
 from payments.models import Merchant, Operation, Payment, Transfer
 
-TERMS = ["name", "providers", "fee_bps", "fixed_fees", "settlement_days", "payout_every_days"]
+TERMS = ["name", "providers", "fee_bps", "fixed_fees", "keep_fee_on_refund", "settlement_days", "payout_every_days"]
 TERMS += ["charge_window_start", "charge_window_end", "card_update_hours"]
 
 

@@ -196,7 +196,7 @@ class PaymentAdmin(RecordAdmin):
         if may_view(request.user, Row):
             settled = list(rows_of(row.provider, row.id))
             tables.append(admin_of(Row).table(settled, "In settlement reports", ["kind", "day", "fee", "net"]))
-        troubles = [operation.attention for operation in operations if operation.attention]
+        troubles = [operation.get_attention_display() for operation in operations if operation.attention]
         return Story(
             sentence=" ".join([standing(row), *troubles]),
             status="needs_a_person" if troubles else "",

@@ -12,7 +12,7 @@ from payments.providers import outcomes
 from payments.providers.adyen import objects, reports
 from payments.providers.adyen.objects import UNITS, Json
 from payments.providers.adyen.webhooks import WebhookReader
-from payments.providers.base import UNNAMED, AnyNotice, Call, Download, Kind, Outcome, Provider, Result
+from payments.providers.base import UNNAMED, AnyNotice, Call, Download, Kind, Outcome, Provider, Result, WrongReference
 
 KEY_STORE_ERRORS = {"703", "704"}
 VALIDATION_CODES = {"800": "invalid_card", "803": "invalid_card", "137": "invalid_amount"}
@@ -23,6 +23,7 @@ TRANSFER_SEARCH_SPAN = timedelta(days=30)
 class AdyenProvider(Provider):
     name = "adyen"
     key_lifetime = timedelta(days=7)
+    final_capture_releases = False
 
     def __init__(
         self,
@@ -54,7 +55,6 @@ class AdyenProvider(Provider):
             api.baseUrl = url
             return api
 
-        self.final_capture_releases = not multicapture
         self._merchant_account = merchant_account
         self._balance_account = balance_account
         self._multicapture = multicapture
@@ -91,6 +91,22 @@ class AdyenProvider(Provider):
             return replace(_inconclusive(error), result=Result.UNKNOWN)
         except Exception as error:
             return outcomes.unanswered(error)
+
+    def verify(self, call: Call, reference: str) -> Outcome:
+        if call.kind is not Kind.PAYOUT:
+            return outcomes.NOT_FOUND
+        try:
+            transfer = self._transfers.get_transfer(reference).message
+        except AdyenError as error:
+            if error.status_code in (404, 422):
+                raise WrongReference("it has no such record") from None
+            return replace(_inconclusive(error), result=Result.UNKNOWN)
+        except Exception as error:
+            return outcomes.unanswered(error)
+        currency = transfer["amount"]["currency"]
+        amount = UNITS.to_iso(transfer["amount"]["value"], currency)
+        outcomes.require_same(call, amount=amount, currency=currency, key=transfer.get("reference", ""))
+        return objects.payout(transfer)
 
     def read_webhook(self, body: bytes, headers: Mapping[str, str]) -> list[AnyNotice]:
         return self._webhooks.read(body, headers)

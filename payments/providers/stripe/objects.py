@@ -5,7 +5,7 @@ from typing import Any
 
 from payments.providers.amounts import Units
 from payments.providers.base import Call, Kind, Outcome, Result
-from payments.providers.outcomes import NOT_FOUND
+from payments.providers.outcomes import ABSENT, NOT_FOUND
 from payments.providers.stripe.declines import decline
 
 Json = dict[str, Any]
@@ -59,7 +59,7 @@ def change_to_hold(call: Call, intent: Json) -> Outcome:
     ended = intent["status"] in ("succeeded", "canceled")
     if call.kind is Kind.CANCEL:
         if not ended:
-            return NOT_FOUND
+            return NOT_FOUND if intent["status"] == "processing" else ABSENT
         if received == call.captured_before:
             return Outcome(result=Result.SUCCEEDED)
         return Outcome(result=Result.FAILED_FOR_GOOD, code="already_captured")
@@ -71,7 +71,7 @@ def change_to_hold(call: Call, intent: Json) -> Outcome:
         return Outcome(result=Result.SUCCEEDED)
     if ended and growth == 0:
         return Outcome(result=Result.FAILED_FOR_GOOD, code="hold_ended")
-    return NOT_FOUND
+    return ABSENT if (growth, intent["status"]) == (0, "requires_capture") else NOT_FOUND
 
 
 def refund(stripe_refund: Json) -> Outcome:

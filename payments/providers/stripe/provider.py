@@ -1,6 +1,5 @@
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import stripe
@@ -8,7 +7,7 @@ from msgspec.structs import replace
 from requests.structures import CaseInsensitiveDict
 
 from payments.providers import outcomes
-from payments.providers.base import AnyNotice, Call, Download, Kind, Outcome, Provider, Result
+from payments.providers.base import AnyNotice, Call, Download, Kind, Outcome, Provider, Result, WrongReference
 from payments.providers.stripe import objects, reports, webhooks
 from payments.providers.stripe.declines import decline
 from payments.providers.stripe.objects import CLOSED_BY, OPERATION, UNITS, Json
@@ -25,6 +24,12 @@ THREE_DECIMAL_CURRENCIES = {"BHD", "JOD", "KWD", "OMR", "TND"}
 PAGE_SIZE = 100
 MOST_LISTED = 300
 CLOCK_SKEW = timedelta(minutes=5)
+# The calls that make an object of their own, and what reads it.
+READERS: dict[Kind, Callable[[Json], Outcome]] = {
+    Kind.AUTHORIZE: objects.authorization,
+    Kind.REFUND: objects.refund,
+    Kind.PAYOUT: objects.payout,
+}
 
 
 class StripeProvider(Provider):
@@ -71,6 +76,20 @@ class StripeProvider(Provider):
             return replace(_inconclusive(error), result=Result.UNKNOWN)
         except Exception as error:
             return outcomes.unanswered(error)
+
+    def verify(self, call: Call, reference: str) -> Outcome:
+        if call.kind not in READERS:  # A change to a hold has no reference of its own.
+            return self.look_up(call, "")
+        try:
+            found = self._retrieve(call, reference)
+        except stripe.StripeError as error:
+            if error.http_status in (400, 404):
+                raise WrongReference("it has no such record") from None
+            return replace(_inconclusive(error), result=Result.UNKNOWN)
+        except Exception as error:
+            return outcomes.unanswered(error)
+        _require_made_for(call, found)
+        return READERS[call.kind](found)
 
     def read_webhook(self, body: bytes, headers: Mapping[str, str]) -> list[AnyNotice]:
         signature = CaseInsensitiveDict(headers).get("Stripe-Signature", "")
@@ -153,37 +172,38 @@ class StripeProvider(Provider):
         return params
 
     def _look_up(self, call: Call, reference: str) -> Outcome:
+        if reference and call.kind in READERS:
+            return READERS[call.kind](self._retrieve(call, reference))
         match call.kind:
             case Kind.AUTHORIZE:
-                if reference := reference or self._find_intent(call):
-                    intent = self._api.payment_intents.retrieve(reference, {"expand": ["latest_charge"]})
-                    return objects.authorization(intent.to_dict())
-            case Kind.REFUND if reference:
-                return objects.refund(self._api.refunds.retrieve(reference).to_dict())
+                return self._find_intent(call)
             case Kind.REFUND:
                 refunds = self._api.refunds.list({"payment_intent": call.payment_reference, "limit": PAGE_SIZE})
-                if refund := _made_by(call, refunds):
-                    return objects.refund(refund)
+                return _find(call, refunds, objects.refund)
             case Kind.PAYOUT:
-                if transfer := _made_by(call, self._api.transfers.list({"transfer_group": call.key})):
-                    return objects.payout(transfer)
-            case Kind.INCREMENT | Kind.CAPTURE | Kind.CANCEL:
-                intent = self._api.payment_intents.retrieve(call.payment_reference)
-                return objects.change_to_hold(call, intent.to_dict())
-        return outcomes.NOT_FOUND
+                return _find(call, self._api.transfers.list({"transfer_group": call.key}), objects.payout)
+        return objects.change_to_hold(call, self._api.payment_intents.retrieve(call.payment_reference).to_dict())
 
-    def _find_intent(self, call: Call) -> str:
+    def _retrieve(self, call: Call, reference: str) -> Json:
+        if call.kind is Kind.AUTHORIZE:
+            return self._api.payment_intents.retrieve(reference, {"expand": ["latest_charge"]}).to_dict()
+        return (self._api.refunds if call.kind is Kind.REFUND else self._api.transfers).retrieve(reference).to_dict()
+
+    def _find_intent(self, call: Call) -> Outcome:
+        def read(intent: Json) -> Outcome:
+            return objects.authorization(self._retrieve(call, intent["id"]))
+
         since = int((call.created_at - CLOCK_SKEW).timestamp())
         filters: PaymentIntentListParams = {"created": {"gte": since}, "limit": PAGE_SIZE}
         if call.customer:
             filters["customer"] = call.customer
-        recent = self._api.payment_intents.list(filters)
-        intent = _made_by(call, recent)
-        if not intent and recent.has_more:
-            # The list is current but shows the newest first. Search lags, but reaches what is buried.
-            found = self._api.payment_intents.search({"query": f"metadata['{OPERATION}']:'{call.key}'"})
-            intent = _made_by(call, found)
-        return intent["id"] if intent else ""
+        outcome = _find(call, self._api.payment_intents.list(filters), read)
+        if outcome != outcomes.NOT_FOUND:
+            return outcome
+        # The list is current but shows the newest first. Search reaches what is buried, but lags, so it proves nothing.
+        found = self._api.payment_intents.search({"query": f"metadata['{OPERATION}']:'{call.key}'"})
+        outcome = _find(call, found, read)
+        return outcomes.NOT_FOUND if outcome == outcomes.ABSENT else outcome
 
 
 def _amount(call: Call) -> int:
@@ -201,9 +221,28 @@ def _capture(call: Call) -> "PaymentIntentCaptureParams":
     return params
 
 
-def _made_by(call: Call, page: Any) -> Json | None:
-    listed = (item.to_dict() for item in islice(page.auto_paging_iter(), MOST_LISTED))
-    return next((item for item in listed if objects.key_of(item) == call.key), None)
+def _find(call: Call, page: Any, read: Callable[[Json], Outcome]) -> Outcome:
+    """Only a list that is read to its end proves that the call made nothing."""
+    for count, item in enumerate(page.auto_paging_iter(), 1):
+        if objects.key_of(found := item.to_dict()) == call.key:
+            return read(found)
+        if count == MOST_LISTED:
+            return outcomes.NOT_FOUND
+    return outcomes.ABSENT
+
+
+def _require_made_for(call: Call, found: Json) -> None:
+    currency = found["currency"].upper()
+    amount = UNITS.to_iso(found["amount"], currency)
+    outcomes.require_same(call, amount=amount, currency=currency, key=objects.key_of(found))
+    if call.kind is Kind.AUTHORIZE and (found["capture_method"] != "manual") != call.capture:
+        raise WrongReference("it is a hold" if call.capture else "it is not a hold")
+    if call.kind is Kind.AUTHORIZE and found["payment_method"] not in (None, call.token):
+        raise WrongReference("another card paid it")
+    if call.kind is Kind.REFUND and found["payment_intent"] != call.payment_reference:
+        raise WrongReference("it refunds another payment")
+    if call.kind is Kind.PAYOUT and found["destination"] != call.payout_account:
+        raise WrongReference("it went to another account")
 
 
 def _error_body(error: stripe.StripeError) -> Json:

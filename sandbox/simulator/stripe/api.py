@@ -58,6 +58,7 @@ class StripeWire(Wire):
             ("GET", "/v1/refunds/{id}", self.retrieve_refund),
             ("POST", "/v1/transfers", self.create_transfer),
             ("GET", "/v1/transfers", self.list_transfers),
+            ("GET", "/v1/transfers/{id}", self.retrieve_transfer),
             ("POST", "/v1/reporting/report_runs", partial(reporting.create_run, self)),
             ("GET", "/v1/reporting/report_runs/{id}", partial(reporting.retrieve_run, self)),
             ("GET", "/v1/files/{id}/contents", partial(reporting.file_contents, self)),
@@ -197,6 +198,12 @@ class StripeWire(Wire):
             metadata=asked.metadata,
         )
         payouts.pay_out(self.books, payout)
+        return Reply(200, objects.transfer(payout))
+
+    def retrieve_transfer(self, request: Request) -> Reply:
+        payout = self.books.payouts.get(request.id)
+        if not payout or payout.provider != self.name:
+            return _error("resource_missing", status=404, param="id")
         return Reply(200, objects.transfer(payout))
 
     def list_transfers(self, request: Request) -> Reply:

@@ -35,7 +35,7 @@ def test_every_call_is_lost_once_and_moves_money_once(rig, fault):
 
 
 @stripe_only
-@pytest.mark.parametrize(("fault", "found"), [("lost_reply", Result.SUCCEEDED), ("lost_request", Result.UNKNOWN)])
+@pytest.mark.parametrize(("fault", "found"), [("lost_reply", Result.SUCCEEDED), ("lost_request", Result.ABSENT)])
 def test_a_look_up_finds_only_what_arrived(rig, fault, found):
     def lose_then_look_up(call):
         rig.provider.send(call)

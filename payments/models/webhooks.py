@@ -1,0 +1,46 @@
+from django.db import models
+from django.db.models import Q
+from django_fsm import FSMField, transition
+
+from core.records import Record, due_index
+from payments.models.merchants import ProviderName
+
+
+class ProviderEvent(Record):
+    """A fact from a provider's webhook, stored before the webhook is acknowledged."""
+
+    class Status(models.TextChoices):
+        RECEIVED = "received"
+        APPLIED = "applied"
+        UNMATCHED = "unmatched"
+        DISMISSED = "dismissed"
+        FAILED = "failed"
+
+    provider = models.TextField(choices=ProviderName)
+    notice = models.JSONField()
+    status = FSMField(choices=Status, default=Status.RECEIVED)
+    problem = models.TextField(default="")
+    run_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [
+            due_index("provider_event_due", "run_at"),
+            models.Index(name="provider_event_time", fields=["created_at"]),
+            models.Index(name="provider_event_open", fields=["created_at"], condition=~Q(status="applied")),
+        ]
+
+    @transition(status, "+", Status.APPLIED)
+    def finish(self) -> None:
+        self.problem, self.run_at = "", None
+
+    @transition(status, [Status.RECEIVED, Status.UNMATCHED, Status.FAILED], Status.UNMATCHED)
+    def keep_unmatched(self, problem: str) -> None:
+        self.problem = problem
+
+    @transition(status, Status.UNMATCHED, Status.DISMISSED)
+    def dismiss(self) -> None:
+        self.run_at = None
+
+    @transition(status, [Status.RECEIVED, Status.UNMATCHED, Status.FAILED], Status.FAILED)
+    def keep_failed(self, problem: str) -> None:
+        self.problem = problem
