@@ -1,6 +1,6 @@
 FROM python:3.13-slim
 
-# As a constraint, the lock file pins what the package needs and brings no test tools along.
+# As a constraint, the lock file pins the versions of what the package needs.
 RUN --mount=type=bind,target=/source \
     pip install --no-cache-dir --constraint /source/requirements.txt /source \
     && useradd --uid 10001 --create-home quittance

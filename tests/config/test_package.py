@@ -8,6 +8,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parents[2]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 LOAD_EVERYTHING = """
 import os, sys
 sys.modules.update(dict.fromkeys(sys.argv[1:]))  # Importing one of these now fails.
@@ -25,8 +26,20 @@ def installed_with(requirements, extras=()):
             yield from installed_with(requires(requirement.name), requirement.extras)
 
 
+def pinned_in(name):
+    pins = [Requirement(line) for line in (ROOT / name).read_text().splitlines() if not line.startswith("#")]
+    return {canonicalize_name(pin.name) for pin in pins if not pin.marker or pin.marker.evaluate()}
+
+
+def test_one_list_pins_what_the_package_needs_and_the_other_the_test_tools():
+    runtime = set(installed_with(PROJECT["dependencies"]))
+
+    assert pinned_in("requirements.txt") == runtime
+    assert pinned_in("requirements-dev.txt") >= set(installed_with(PROJECT["optional-dependencies"]["dev"])) - runtime
+
+
 def test_the_package_needs_nothing_that_only_the_test_tools_bring():
-    runtime = set(installed_with(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]))
+    runtime = set(installed_with(PROJECT["dependencies"]))
     others = [
         module
         for module, names in packages_distributions().items()
