@@ -115,6 +115,11 @@ def new_signing_secret() -> str:
     return "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
 
 
+class NotRemoved(models.Manager["Endpoint"]):
+    def get_queryset(self) -> models.QuerySet["Endpoint"]:
+        return super().get_queryset().filter(removed=False)
+
+
 class Endpoint(models.Model):
     """Where events are sent. Only staff set the URL, so no client can aim Quittance at a host."""
 
@@ -126,14 +131,19 @@ class Endpoint(models.Model):
         models.CharField(max_length=50), default=list, blank=True, help_text="Empty for all events."
     )
     merchant = models.CharField(max_length=128, blank=True, help_text="If set, only this merchant's events.")
-    active = models.BooleanField(default=True, help_text="Events wait while the endpoint is not active.")
+    active = models.BooleanField(default=True, help_text="Events wait for up to 30 days while it is not active.")
     busy_until = models.DateTimeField(null=True, editable=False)
+    # The row stays, since its deliveries may be too many to delete at once. They are pruned with their events.
+    removed = models.BooleanField(default=False, db_default=False, editable=False)
+
+    objects = NotRemoved()
 
     def __str__(self) -> str:
         return self.url
 
     def wants(self, event: Event) -> bool:
-        return self.merchant in ("", event.merchant) and event.type.startswith(tuple(self.type_prefixes) or "")
+        is_its_type = event.type.startswith(tuple(self.type_prefixes) or "")
+        return is_its_type and self.merchant in ("", event.merchant) and not self.removed
 
 
 class Delivery(InSubledger):

@@ -1,7 +1,7 @@
 from datetime import datetime, timedelta
 
 from core import clock, idempotency
-from core.events import deliveries, outbox
+from core.events import deliveries, outbox, sender
 from core.invariants import BrokenInvariant, run_checks
 from core.jobs import job
 from core.models import SetAside
@@ -19,7 +19,7 @@ def relay_events() -> int:
     count = 0
     while True:
         count += (numbered := outbox.relay())
-        deliveries.wake_endpoints()
+        sender.wake_endpoints()
         if numbered < outbox.RELAY_BATCH:
             return count
 

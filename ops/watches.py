@@ -62,7 +62,7 @@ def _stuck_charges(now: datetime) -> QuerySet[Charge]:
 
 
 def _undelivered_events(now: datetime) -> QuerySet[Delivery]:
-    waiting = Delivery.objects.filter(run_at__isnull=False, delivered_at=None)
+    waiting = Delivery.objects.filter(run_at__isnull=False, delivered_at=None, endpoint__removed=False)
     # A join would let the planner read every event.
     event = Event.objects.filter(subledger=OuterRef("subledger"), pk=OuterRef("event"))
     return waiting.filter(~Q(attempts=[]) | Q(run_at__lt=now - LATE)).annotate(created_at=event.values("created_at"))

@@ -1,30 +1,21 @@
-"""Sends events to endpoints as Standard Webhooks, at least once."""
+"""Which events each endpoint is due, and the record of each try. `sender.py` makes the calls."""
 
-import asyncio
-import time
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
-import aiohttp
-import msgspec
-from celery import shared_task
-from django.db import connection
+from django.db import transaction
 from django.db.models import Min, Q, QuerySet
-from standardwebhooks import Webhook
 
 from core import clock
-from core.events.outbox import EventView
-from core.jobs import wake
 from core.models import Delivery, Endpoint, new_signing_secret
 from core.unit import unit_of_work
 
-# After the last gap the delivery goes on daily, for an event that is never given up is never lost.
+# After the last gap the delivery goes on daily, until its event is pruned.
 GAPS = [timedelta(seconds=seconds) for seconds in (5, 60, 300, 1800, 7200, 18_000, 36_000, 86_400)]
-TIMEOUT_SECONDS = 10
-SENT_TOGETHER = 16
-BATCH_SIZE = 500
 LEASE = timedelta(minutes=1)
 ATTEMPTS_LOGGED = 50
 SECRETS_OVERLAP = timedelta(hours=24)
+
+Answers = list[tuple[Delivery, str | None]]  # None where the endpoint no longer takes the event.
 
 
 def _idle() -> QuerySet[Endpoint]:
@@ -44,53 +35,52 @@ def next_due() -> datetime | None:
     return min(times, default=None)
 
 
-def wake_endpoints() -> None:
-    """Each endpoint has one task at a time to itself, so a dead one holds up no other."""
-    for endpoint in _idle():
-        if _due(endpoint).exists() and _idle().filter(pk=endpoint.pk).update(busy_until=clock.now() + LEASE):
-            wake(deliver, [endpoint.pk])
+def claim_endpoints() -> list[int]:
+    """Leases the idle endpoints that have something due, so that each has one sender at a time."""
+    if not (due := [endpoint.pk for endpoint in _idle() if _due(endpoint).exists()]):
+        return []
+    with transaction.atomic():
+        claimed = list(_idle().filter(pk__in=due).select_for_update(no_key=True).order_by("pk"))
+        ids = [endpoint.pk for endpoint in claimed]
+        Endpoint.objects.filter(pk__in=ids).update(busy_until=clock.now() + LEASE)
+    return ids
 
 
-@shared_task(name="deliver_events")
-def deliver(endpoint_ids: list[str]) -> None:
-    for endpoint in Endpoint.objects.filter(pk__in=endpoint_ids):
-        busy = Endpoint.objects.filter(pk=endpoint.pk)
-        while busy.filter(active=True).update(busy_until=clock.now() + LEASE):
-            if not _deliver_some(endpoint):
-                break
-        busy.update(busy_until=None)
+def next_batch(endpoint_id: str, size: int) -> tuple[Endpoint, list[Delivery]] | None:
+    """Reads the endpoint afresh, since staff may have changed it, and keeps its lease from running out."""
+    endpoint = Endpoint.objects.filter(pk=endpoint_id, active=True).first()
+    if not (endpoint and (batch := list(_due(endpoint).select_related("event").order_by("run_at")[:size]))):
+        return None
+    if not endpoint.busy_until or endpoint.busy_until < clock.now() + LEASE / 2:
+        Endpoint.objects.filter(pk=endpoint_id).update(busy_until=clock.now() + LEASE)
+    return endpoint, batch
 
 
-def _deliver_some(endpoint: Endpoint) -> bool:
-    """Returns whether any got through, so that a dead endpoint gives its worker back."""
-    batch = list(_due(endpoint).select_related("event").order_by("run_at")[:BATCH_SIZE])
-    connection.close()
-    answers = asyncio.run(_post_all(endpoint, batch))
+@unit_of_work()
+def record(answers: Answers) -> None:
     now = clock.now()
-    with unit_of_work():
-        for delivery, answer in answers:
-            if answer.startswith("HTTP 2"):
-                delivery.delivered_at, delivery.run_at = now, None
-            else:
-                delivery.run_at = now + GAPS[min(len(delivery.attempts), len(GAPS) - 1)]
+    for delivery, answer in answers:
+        if answer is None:
+            delivery.run_at = None
+        elif answer.startswith("HTTP 2"):
+            delivery.delivered_at, delivery.run_at = now, None
+        else:
+            delivery.run_at = now + GAPS[min(len(delivery.attempts), len(GAPS) - 1)]
+        if answer:
             delivery.attempts = [*delivery.attempts, {"at": now.isoformat(), "answer": answer}][-ATTEMPTS_LOGGED:]
-            delivery.store()
-    return any(delivery.run_at is None for delivery in batch)
+        delivery.store()
 
 
-async def _post_all(endpoint: Endpoint, batch: list[Delivery]) -> list[tuple[Delivery, str]]:
-    """Leaves the rest of the batch due if the endpoint is too slow to take it within the lease."""
-    answers, waiting, give_up_at = [], iter(batch), time.monotonic() + LEASE.total_seconds() / 2
-    signers = [Webhook(secret) for secret in _secrets(endpoint)]
+def release(endpoint_id: str) -> None:
+    Endpoint.objects.filter(pk=endpoint_id).update(busy_until=None)
 
-    async def post_in_turn() -> None:
-        while time.monotonic() < give_up_at and (delivery := next(waiting, None)):
-            answers.append((delivery, await _post(session, endpoint.url, signers, EventView.of(delivery.event))))
 
-    timeout = aiohttp.ClientTimeout(TIMEOUT_SECONDS)
-    async with aiohttp.ClientSession(timeout=timeout, cookie_jar=aiohttp.DummyCookieJar()) as session:
-        await asyncio.gather(*(post_in_turn() for _ in range(SENT_TOGETHER)))
-    return answers
+def replay(deliveries: QuerySet[Delivery]) -> int:
+    return deliveries.update(run_at=clock.now())
+
+
+def retry_waiting(endpoint: Endpoint) -> None:
+    replay(Delivery.objects.filter(endpoint=endpoint, run_at__gt=clock.now()))
 
 
 def rotate_secret(endpoint: Endpoint) -> None:
@@ -99,26 +89,6 @@ def rotate_secret(endpoint: Endpoint) -> None:
     endpoint.save(update_fields=["secret", "old_secret", "old_secret_until"])
 
 
-def _secrets(endpoint: Endpoint) -> list[str]:
+def signing_secrets(endpoint: Endpoint) -> list[str]:
     overlaps = endpoint.old_secret_until and clock.now() < endpoint.old_secret_until
     return [endpoint.secret, endpoint.old_secret] if overlaps else [endpoint.secret]
-
-
-async def _post(session: aiohttp.ClientSession, url: str, signers: list[Webhook], event: EventView) -> str:
-    body = msgspec.json.encode(event)
-    sent_at = datetime.now(UTC)  # The receiver checks a signature's age by its own wall clock.
-    headers = {
-        "Content-Type": "application/json",
-        "webhook-id": event.id,
-        "webhook-timestamp": str(int(sent_at.timestamp())),
-        "webhook-signature": " ".join(signer.sign(event.id, sent_at, body.decode()) for signer in signers),
-    }
-    try:
-        async with session.post(url, data=body, headers=headers, allow_redirects=False) as response:
-            return f"HTTP {response.status}"  # The reply's body stays unread, however long it is.
-    except (aiohttp.ClientError, TimeoutError) as error:
-        return type(error).__name__
-
-
-def replay(deliveries: QuerySet[Delivery]) -> int:
-    return deliveries.update(run_at=clock.now())

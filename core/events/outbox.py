@@ -11,6 +11,7 @@ from core import clock
 from core.models import Delivery, Endpoint, Event, Feed
 
 EVENTS_KEPT = timedelta(days=30)
+UNDELIVERED_EVENTS_KEPT = timedelta(days=60)
 RELAY_BATCH = 5000
 
 
@@ -62,9 +63,13 @@ def relay() -> int:
 
 
 def prune_events(limit: int) -> int:
-    """Deletes old events, except those that an endpoint has yet to take."""
-    undelivered = Delivery.objects.filter(subledger=OuterRef("subledger"), event=OuterRef("pk"), delivered_at=None)
-    old = Event.objects.filter(~Exists(undelivered), number__isnull=False, created_at__lt=clock.now() - EVENTS_KEPT)
-    ids = list(old.order_by("number").values_list("pk", flat=True)[:limit])
+    """Deletes old events. One that an active endpoint has yet to take is kept for longer, but not for good."""
+    now, active = clock.now(), list(Endpoint.objects.filter(active=True))
+    waiting = Delivery.objects.filter(
+        subledger=OuterRef("subledger"), event=OuterRef("pk"), endpoint__in=active, run_at__isnull=False
+    )
+    old = Event.objects.filter(number__isnull=False).order_by("number").values_list("pk", flat=True)
+    ids = list(old.filter(~Exists(waiting), created_at__lt=now - EVENTS_KEPT)[:limit])
+    ids = ids or list(old.filter(created_at__lt=now - UNDELIVERED_EVENTS_KEPT)[:limit])
     Event.objects.filter(pk__in=ids).only("pk").delete()
     return len(ids)

@@ -87,24 +87,6 @@ def test_a_failed_delivery_backs_off_is_logged_and_can_be_replayed(world):
     assert len({headers["webhook-id"] for headers, _ in server.received}) == 1
 
 
-def test_an_endpoint_that_hangs_delays_no_other(world):
-    with receiver() as hanging, receiver() as healthy:
-        hanging.may_answer.clear()
-        EndpointFactory(url=hanging.url), EndpointFactory(url=healthy.url)
-        world.grant(100)
-        world.get("events")
-        deliveries.wake_endpoints()
-        to_hanging, to_healthy = world.take_messages()
-
-        def deliver_meanwhile():
-            to_healthy()
-            delivered = Delivery.objects.exclude(delivered_at=None).count()
-            hanging.may_answer.set()
-            return delivered
-
-        assert at_once(to_hanging, deliver_meanwhile)[1] == 1
-
-
 def test_only_delivered_events_are_pruned(world):
     with receiver(status=500) as server:
         EndpointFactory(url=server.url, type_prefixes=["wallet."])

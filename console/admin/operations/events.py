@@ -11,7 +11,6 @@ from console.kit.common_actions import saving
 from console.kit.display import Badge, Link, Reference, Story, Table, counted, link
 from console.kit.records import RecordAdmin, admin_of
 from console.roles import OPERATORS, Role
-from core import clock
 from core.events import deliveries
 from core.models import Delivery, Endpoint, Event
 from core.refusals import Refusal, Refused
@@ -29,7 +28,8 @@ class Replay(Action):
     def run(self) -> Effect:
         whose = "event" if isinstance(self.target, Event) else "pk"
         chosen = Delivery.within(self.target.subledger).filter(**{whose: self.target.pk})
-        if not (count := deliveries.replay(chosen)):
+        wanted = [row.pk for row in chosen if row.endpoint.wants(row.event)]
+        if not (count := deliveries.replay(chosen.filter(pk__in=wanted))):
             raise Refused(Refusal.NOT_FOUND, "No endpoint takes this event. Clients read it from the feed.")
         return Effect(f"Sends the event again, under the same ID, to {counted(count, 'endpoint')}.")
 
@@ -39,7 +39,7 @@ class RetryAll(Action):
     roles = OPERATORS
 
     def run(self) -> Effect:
-        deliveries.replay(Delivery.objects.filter(endpoint=self.target, run_at__gt=clock.now()))
+        deliveries.retry_waiting(self.target)
         return Effect("Sends now every event that is waiting for its next try at this endpoint.")
 
 
@@ -56,6 +56,23 @@ class RotateSecret(Action):
 class AddEndpoint(saving("Add endpoint", Endpoint, ENDPOINT, OPERATORS)):  # type: ignore[misc]
     def run(self) -> Effect:
         return super().run()._replace(secret=self.target.secret)
+
+
+class EditEndpoint(saving("Edit endpoint", Endpoint, ENDPOINT, OPERATORS)):  # type: ignore[misc]
+    def run(self) -> Effect:
+        effect = super().run()
+        deliveries.retry_waiting(self.target)  # A new URL is tried at once, and what is no longer wanted is dropped.
+        return effect
+
+
+class RemoveEndpoint(Action):
+    label = "Remove endpoint"
+    roles = OPERATORS
+
+    def run(self) -> Effect:
+        Endpoint.objects.filter(pk=self.target.pk).update(removed=True)
+        host = urlsplit(self.target.url).hostname
+        return Effect(f"Removes the endpoint at {host} for good. What waits for it is dropped, and stays in the feed.")
 
 
 @admin.register(Event)
@@ -88,12 +105,14 @@ class DeliveryAdmin(RecordAdmin):
     def show_type(self, row: Delivery) -> str:
         return row.event.type
 
-    def show_endpoint(self, row: Delivery) -> Link | None:
-        # The rest of the URL may hold a password or a token.
-        return link(Endpoint, row.endpoint_id, urlsplit(row.endpoint.url).hostname)
+    def show_endpoint(self, row: Delivery) -> Link | str | None:
+        host = urlsplit(row.endpoint.url).hostname  # The rest of the URL may hold a password or a token.
+        return f"{host} (removed)" if row.endpoint.removed else link(Endpoint, row.endpoint_id, host)
 
     def show_status(self, row: Delivery) -> Badge:
-        return Badge("delivered" if not row.run_at else "failed" if row.attempts and not row.delivered_at else "queued")
+        if not row.run_at or not row.endpoint.wants(row.event):
+            return Badge("delivered" if row.delivered_at else "dropped")
+        return Badge("failed" if row.attempts and not row.delivered_at else "queued")
 
     def show_tries(self, row: Delivery) -> int:
         return len(row.attempts)
@@ -114,4 +133,4 @@ class EndpointAdmin(RecordAdmin):
     headings = {"url": "URL"}
     order = "-id"
     list_actions = [AddEndpoint]
-    record_actions = [saving("Edit endpoint", Endpoint, ENDPOINT, OPERATORS), RotateSecret, RetryAll]
+    record_actions = [EditEndpoint, RotateSecret, RetryAll, RemoveEndpoint]
