@@ -16,6 +16,8 @@ from payments.providers.base import Kind, Outcome
 
 # For a provider that names no end: the shortest hold that a card network gives with the cardholder present.
 DEFAULT_HOLD = timedelta(days=7)
+# The failures of an authorization that are no decline, and the status that each leaves its payment in.
+ENDINGS = {"cancelled": PaymentStatus.CANCELLED, "expired": PaymentStatus.EXPIRED, "not_sent": PaymentStatus.FAILED}
 
 
 def _hold(payment: Payment, amount: int) -> Move:
@@ -66,9 +68,19 @@ def _book_unplanned_capture(payment: Payment, capture: Operation) -> None:
     funds.schedule_settlement(payment)
 
 
-def accept_refund(payment: Payment, amount: int, *, forced: bool) -> None:
-    funds.take("refund", payment, amount, payment.at_provider(Code.REFUNDS_DUE), forced=forced)
+def accept_refund(payment: Payment, amount: int) -> int:
+    """Returns how much of it became the merchant's debt."""
+    take = funds.take_with_fee if payment.refunds_return_fee else funds.take
+    debt = take("refund", payment, amount, payment.at_provider(Code.REFUNDS_DUE))
     payment.count_refund(amount)
+    return debt
+
+
+def reopen_hold(payment: Payment, amount: int) -> None:
+    funds.book("hold", payment, _hold(payment, amount))
+    payment.released -= amount
+    payment.remaining += amount
+    payment.reopen()
 
 
 def accept_payout(payout: Operation, *, forced: bool) -> None:
@@ -119,7 +131,7 @@ def confirm(payment: Payment, operation: Operation, outcome: Outcome, *, undone:
             release(payment, PaymentStatus.CANCELLED)
         case Kind.REFUND:
             if undone:
-                accept_refund(payment, amount, forced=True)
+                accept_refund(payment, amount)
             funds.book("refund_confirmed", payment, Move(payment.at_provider(Code.REFUNDS_DUE), clearing, amount))
 
 
@@ -128,13 +140,12 @@ def undo(payment: Payment, operation: Operation, *, confirmed: bool) -> None:
     amount, clearing = operation.amount, payment.at_provider(Code.CLEARING)
     match operation.kind:
         case Kind.AUTHORIZE if not confirmed:
-            ending = operation.failure_code if operation.failure_code in ("cancelled", "expired") else "declined"
-            payment.decline(operation.failure_code, PaymentStatus(ending))
+            payment.decline(operation.failure_code, ENDINGS.get(operation.failure_code, PaymentStatus.DECLINED))
         case Kind.AUTHORIZE if not payment.automatic:
             release(payment, PaymentStatus.FAILED)
         case Kind.AUTHORIZE | Kind.CAPTURE:
             target = clearing if confirmed else payment.at_provider(Code.AUTHORIZED)
-            funds.take_failed_capture(payment, amount, target)
+            funds.take_with_fee("capture_failed", payment, amount, target)
             payment.captured -= amount
             payment.released += amount
             payment.count_refund(0)
@@ -148,5 +159,6 @@ def undo(payment: Payment, operation: Operation, *, confirmed: bool) -> None:
             release(payment, PaymentStatus.FAILED)
         case Kind.REFUND:
             source = clearing if confirmed else payment.at_provider(Code.REFUNDS_DUE)
-            funds.give_back("refund_failed", payment, amount, source)
+            to_settle = max(amount - payment.over_refunded, 0) if payment.refunds_return_fee else 0
+            funds.give_back("refund_failed", payment, amount, source, to_settle=to_settle)
             payment.count_refund(-amount)

@@ -8,10 +8,14 @@ from core.locks import lock, locked
 from core.models import Subledger
 from core.refusals import Refusal, Refused
 from ledger.chart import Account, Code
+from ledger.selectors import totals
 from ledger.services import Move, locked_balance, post
 from payments import history
 from payments.models import Operation, Payment
 from payments.providers.base import Kind
+
+# What a merchant is owed. A hold is not, since nothing has been captured from it.
+OWED = [Code.PENDING, Code.AVAILABLE, Code.DEBT]
 
 
 def book(kind: str, payment: Payment, *moves: Move) -> None:
@@ -44,18 +48,30 @@ def credit(merchant_id: str, amount: int, currency: str, source: Account) -> lis
     return [Move(source, debt, repaid), Move(source, debt._replace(code=Code.AVAILABLE), amount - repaid)]
 
 
-def take(kind: str, payment: Payment, amount: int, target: Account, *, forced: bool) -> None:
-    """Takes from the payment's own unsettled funds first, and then from the merchant's."""
+def take(kind: str, payment: Payment, amount: int, target: Account, *, forced: bool = True) -> int:
+    """Takes from the payment's own unsettled funds first, and then from the merchant's. Returns the debt it made."""
     own = min(amount, payment.unsettled)
     rest = debit(payment.merchant_id, amount - own, payment.currency, target, forced=forced)
     book(kind, payment, Move(payment.of_merchant(Code.PENDING), target, own), *rest)
     payment.unsettled -= own
     payment.drawn += amount - own
+    return sum(move.amount for move in rest if move.source.code == Code.DEBT)
 
 
-def give_back(kind: str, payment: Payment, amount: int, source: Account) -> None:
-    """Undoes `take`. What had not been settled still has to be, so it skips neither delay nor fee."""
-    drawn = min(amount, payment.drawn)
+def take_with_fee(kind: str, payment: Payment, amount: int, target: Account) -> int:
+    """As `take`, but what had settled is settled no longer: its fee goes back, and is due again if it returns."""
+    settled = min(max(amount - payment.unsettled, 0), payment.settled)
+    payment.settled -= settled
+    fee = min(max(payment.fee - payment.fee_on(payment.settled), 0), settled)
+    _book_fee(payment, -fee)
+    debt = take(kind, payment, amount, target)
+    payment.drawn -= settled - fee
+    return debt
+
+
+def give_back(kind: str, payment: Payment, amount: int, source: Account, *, to_settle: int = 0) -> None:
+    """Undoes `take`. What had not been settled, `to_settle` at least, still has to be, so it skips no fee."""
+    drawn = min(amount - to_settle, payment.drawn)
     moves = credit(payment.merchant_id, drawn, payment.currency, source)
     book(kind, payment, Move(source, payment.of_merchant(Code.PENDING), amount - drawn), *moves)
     payment.drawn -= drawn
@@ -64,14 +80,9 @@ def give_back(kind: str, payment: Payment, amount: int, source: Account) -> None
         payment.settle_at = clock.now()
 
 
-def take_failed_capture(payment: Payment, amount: int, target: Account) -> None:
-    """What had settled of it is settled no longer, so its fee goes back, and a second capture pays it only once."""
-    settled = min(max(amount - payment.unsettled, 0), payment.settled)
-    payment.settled -= settled
-    fee = min(max(payment.fee - payment.fee_on(payment.settled), 0), settled)
-    _book_fee(payment, -fee)
-    take("capture_failed", payment, amount, target, forced=True)
-    payment.drawn -= settled - fee
+def is_overdrawn(merchant_id: str, currency: str) -> bool:
+    """Whether the merchant owes more than its pending funds will repay as they settle."""
+    return totals("currency", party=merchant_id, currency=currency, account__in=OWED).total() < 0
 
 
 def _book_fee(payment: Payment, change: int) -> None:

@@ -15,6 +15,7 @@ from payments.providers.base import Kind, Outcome, Result
 AUTHENTICATION_TIME = timedelta(hours=24)
 FAILURES = (Result.FAILED_FOR_NOW, Result.FAILED_FOR_GOOD)
 CAPTURE_FAILED = "capture_failed"
+RESOLVED_BY_STAFF = "resolved_by_staff"
 
 
 def failure(code: str, detail: str = "") -> Outcome:
@@ -79,7 +80,7 @@ def _step(payment: Payment | None, operation: Operation) -> str:
 def _succeed(payment: Payment | None, operation: Operation, outcome: Outcome) -> None:
     had_failed = operation.status == Status.FAILED
     operation.succeed()
-    if had_failed and not operation.external:
+    if had_failed and not operation.external and not (payment and payment.abandoned):
         operation.attention = Attention.LATE_SUCCESS
     if not payment:
         effects.confirm_payout(operation, undone=had_failed)
@@ -110,9 +111,25 @@ def _fail(payment: Payment | None, operation: Operation, outcome: Outcome) -> No
         effects.undo_payout(operation, confirmed=confirmed)
     else:
         effects.undo(payment, operation, confirmed=confirmed)
+        if (operation.kind, outcome.code) == (Kind.CAPTURE, RESOLVED_BY_STAFF):
+            _keep_hold(payment, operation)
         if payment.over_refunded and operation.kind in (Kind.AUTHORIZE, Kind.CAPTURE):
             operation.attention = Attention.OVER_REFUNDED
     history.note_operation(payment, operation, _step(payment, operation), outcome.detail)
+
+
+def _keep_hold(payment: Payment, capture: Operation) -> None:
+    """A capture that never reached the provider has left the hold as it was, so the merchant can capture again."""
+    ends = [
+        other
+        for other in Operation.of(payment)
+        if other.id != capture.id and other.status != Status.FAILED and (other.final or other.kind == Kind.CANCEL)
+    ]
+    is_ended = any((other.id, other.status) != (turns.release_id(capture.id), Status.QUEUED) for other in ends)
+    if not is_ended and payment.held_until and payment.held_until > clock.now():
+        effects.reopen_hold(payment, payment.released if capture.final else capture.amount)
+        for release in ends:
+            _fail(payment, release, failure(CAPTURE_FAILED))
 
 
 def _keep_open(payment: Payment | None, operation: Operation, outcome: Outcome) -> None:

@@ -8,24 +8,24 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import connection
+from django.db.models import F
 
 from core import limits
+from core.ids import subledger_of
 from core.merging import Merged
 from payments.models import Operation
 
 BACKGROUND_SHARE = 0.8  # The rest of the cap is always free for a caller who waits.
-BACKGROUND_PATIENCE_SECONDS = 60
-PATIENCE_SECONDS = 5
+PATIENCE_SECONDS = 5  # Longer than the sweeper's interval, so that a backlog leaves none of the cap unused.
 
 
 def within_background_share(operation_ids: Sequence[UUID]) -> Iterator[UUID]:
     for provider, ids in _started(operation_ids).items():
-        for start in range(0, len(ids), _burst(provider)):
-            some = ids[start : start + _burst(provider)]
-            *_, wait = _take_tokens(provider, len(some), BACKGROUND_SHARE, BACKGROUND_PATIENCE_SECONDS)
-            if wait <= BACKGROUND_PATIENCE_SECONDS:
-                time.sleep(wait)
-                yield from some
+        started_at, waits = time.monotonic(), _take_tokens(provider, ids, BACKGROUND_SHARE)
+        for operation_id, wait in zip(ids, waits, strict=True):
+            if wait <= PATIENCE_SECONDS:
+                time.sleep(max(started_at + wait - time.monotonic(), 0))
+                yield operation_id
 
 
 def wait_for_rate_cap(operation_id: UUID) -> bool:
@@ -39,7 +39,7 @@ def wait_for_rate_cap(operation_id: UUID) -> bool:
 def _seconds_to_wait(operation_ids: Sequence[UUID]) -> list[float]:
     waits: dict[UUID, float] = {}
     for provider, ids in _started(operation_ids).items():
-        waits.update(zip(ids, _take_tokens(provider, len(ids), 1, PATIENCE_SECONDS), strict=True))
+        waits.update(zip(ids, _take_tokens(provider, ids, 1), strict=True))
     return [waits.get(operation_id, math.inf) for operation_id in operation_ids]
 
 
@@ -52,11 +52,17 @@ def _started(operation_ids: Sequence[UUID]) -> dict[str, list[UUID]]:
     return by_provider
 
 
-def _burst(provider: str) -> int:
-    return settings.PROVIDER_CALLS_PER_SECOND[provider] // 10 + 1
+def _take_tokens(provider: str, operation_ids: list[UUID], share: float) -> list[float]:
+    """Each share of the cap has a bucket of its own. Returns the seconds until each call's turn."""
+    cap, buckets = settings.PROVIDER_CALLS_PER_SECOND[provider], [f"provider:{provider}:{share}"] * len(operation_ids)
+    waits = limits.take(buckets, per_second=cap * share, burst=cap // 10 + 1, patience_seconds=PATIENCE_SECONDS)
+    if too_far_off := [id_ for id_, wait in zip(operation_ids, waits, strict=True) if wait > PATIENCE_SECONDS]:
+        _leave_to_sweeper(too_far_off)
+    return waits
 
 
-def _take_tokens(provider: str, count: int, share: float, patience_seconds: int) -> list[float]:
-    """Each share of the cap has a bucket of its own."""
-    rate, buckets = settings.PROVIDER_CALLS_PER_SECOND[provider] * share, [f"provider:{provider}:{share}"] * count
-    return limits.take(buckets, per_second=rate, burst=_burst(provider), patience_seconds=patience_seconds)
+def _leave_to_sweeper(operation_ids: list[UUID]) -> None:
+    """Its next round takes them, oldest first."""
+    waiting = Operation.objects.filter(subledger__in=set(map(subledger_of, operation_ids)), pk__in=operation_ids)
+    waiting.filter(run_at__isnull=False, lease_until=None).update(run_at=F("created_at"))
+    connection.close()

@@ -10,10 +10,9 @@ from ledger.reporting import Between, CurrencyOrCredits, Money, Row, link, repor
 from ledger.reports import Kinds
 from ledger.selectors import changes
 from ledger.statements import EntryRow, linked, roll_forward, statement
+from payments.funds import OWED
 from payments.models import Merchant
 
-# What a merchant is owed. A hold is not, since nothing has been captured from it.
-OWED = [Code.PENDING, Code.AVAILABLE, Code.DEBT]
 COLUMNS = {
     "capture": "captures",
     "capture_failed": "captures",

@@ -59,7 +59,8 @@ def _recent_payments(token: str) -> dict[object, int]:
     return memory.totals
 
 
-CHECKS: list[Check] = [blocked_card, amount_cap, velocity]
+# By the `failure_code` of a payment that the check blocks.
+CHECKS: dict[str, Check] = {"blocked_card": blocked_card, "amount_cap": amount_cap, "velocity": velocity}
 
 
 def objection(payment: Payment, amount: int) -> str:
@@ -74,7 +75,7 @@ def objection(payment: Payment, amount: int) -> str:
     # Of each kind the last counts: a merchant's own rule before a general one, and then the stricter.
     found.sort(key=lambda rule: (bool(rule.merchant_id), -(rule.limit or 0)))
     rules = {rule.kind: rule for rule in found if rule.merchant_id in (None, payment.merchant_id)}
-    return next((check.__name__ for check in CHECKS if check(payment, amount, rules)), "")
+    return next((name for name, check in CHECKS.items() if check(payment, amount, rules)), "")
 
 
 def _limit(rules: dict[str, RiskRule], kind: str, default: int) -> int:

@@ -11,7 +11,7 @@ from functools import partial
 from uuid import UUID
 
 import msgspec
-from celery import shared_task
+from celery import Task, shared_task
 from django.db import connection
 from django.db.models import QuerySet
 
@@ -19,20 +19,24 @@ from core import clock
 from core.jobs import caller_is_waiting, each
 from core.locks import commit, home_of, locked
 from core.unit import fetch
-from payments import history, outcomes, pacing
+from payments import history, outcomes, pacing, turns
 from payments.models import LostCall, Operation, Payment, ProviderPause
 from payments.models.operations import Attention
 from payments.models.operations import OperationStatus as Status
 from payments.providers.base import Call, Kind, Outcome, Result
+from payments.providers.outcomes import NOT_FOUND
 from payments.routing import adapter
 
 logger = logging.getLogger(__name__)
 
 LEASE = timedelta(seconds=30)  # Longer than an adapter's time-outs.
 KEY_MARGIN = timedelta(hours=1)  # Room for clock drift and a stalled worker before a provider forgets a key.
+CARDHOLDER_PATIENCE = timedelta(minutes=10)  # After this they have left, and would not expect the charge.
+WEBHOOK_DELAY = timedelta(minutes=1)
 CALLS_IN_FLIGHT = 1000
 
 _callers = ThreadPoolExecutor(CALLS_IN_FLIGHT, "provider-call")
+_batches = ThreadPoolExecutor(CALLS_IN_FLIGHT, "provider-batch")
 
 
 @dataclass(frozen=True)
@@ -46,10 +50,32 @@ def unpaused() -> QuerySet[Operation]:
     return Operation.objects.exclude(provider__in=ProviderPause.objects.values("provider"))
 
 
-@shared_task(name="run_operations")
-def run_operations(operation_ids: list[str]) -> None:
-    ids = map(UUID, operation_ids)
-    ready = ids if caller_is_waiting() else pacing.within_background_share(list(ids))
+def unsent_checkouts() -> QuerySet[Operation]:
+    """The authorizations that wait to be sent while their cardholder waits too."""
+    maybe_sent = ProviderPause.objects.filter(after_restore=True).values("provider")
+    unsent = Operation.objects.filter(run_at__isnull=False, status=Status.QUEUED, kind=Kind.AUTHORIZE.value)
+    return unsent.filter(payment__cardholder_present=True).exclude(provider__in=maybe_sent)
+
+
+@shared_task(name="run_operations", bind=True)
+def run_operations(task: Task, operation_ids: list[str]) -> None:
+    ids = [UUID(operation_id) for operation_id in operation_ids]
+    if task.request.called_directly:
+        _run_all(ids)
+    else:  # A worker's few threads run every other job too, so they wait for neither the rate cap nor the provider.
+        _batches.submit(copy_context().run, _run_in_background, ids)
+
+
+def _run_in_background(operation_ids: list[UUID]) -> None:
+    try:
+        with closing(connection):
+            _run_all(operation_ids)
+    except Exception:
+        logger.exception("A batch of calls was cut short, and is left to the sweeper")
+
+
+def _run_all(operation_ids: list[UUID]) -> None:
+    ready = operation_ids if caller_is_waiting() else pacing.within_background_share(operation_ids)
     if len(operation_ids) == 1:  # The usual request needs no second thread.
         each(ready, _run)
         return
@@ -82,20 +108,61 @@ def claim_operation(operation_id: object) -> Claim | None:
         if not operation.run_at or in_flight or fetch(ProviderPause, provider=operation.provider):
             return None
         is_first_sending = operation.status == Status.QUEUED
-        if is_first_sending:
-            lost = LostCall.find(operation.id)  # The provider may have forgotten its key by now.
-            operation.send(lost.created_at if lost else now)
+        if is_first_sending and not operation.tries and (lost := LostCall.find(operation.id)):
+            operation.send(lost.created_at)  # The provider may have forgotten its key by now.
+        elif is_first_sending and _cardholder_has_left(operation):
+            outcomes.record(operation, outcomes.failure("not_sent"))
+            return None
+        elif is_first_sending:
+            operation.send(now)
         if is_first_sending or not operation.call:  # After a restore, one may count as sent and have no call.
             operation.call = msgspec.to_builtins(_compose(operation))
         operation.tries += 1
         operation.lease_until = operation.run_at = now + LEASE
         operation.save()
-    return Claim(operation, is_first_sending, operation.status == Status.UNKNOWN and _key_is_remembered(operation))
+        may_send = operation.status == Status.UNKNOWN and _key_is_remembered(operation) and not _is_abandoned(operation)
+    return Claim(operation, is_first_sending, may_send)
+
+
+def _has_cardholder(operation: Operation) -> bool:
+    return operation.kind == Kind.AUTHORIZE and Payment.load(operation.payment_id).cardholder_present
+
+
+def _cardholder_has_left(operation: Operation) -> bool:
+    return operation.created_at + CARDHOLDER_PATIENCE <= clock.now() and _has_cardholder(operation)
+
+
+def _is_abandoned(operation: Operation) -> bool:
+    return operation.kind == Kind.AUTHORIZE and Payment.load(operation.payment_id).abandoned
+
+
+def fail_unsent_checkout(operation_id: UUID) -> None:
+    with locked(Operation, operation_id) as operation:
+        if operation.status == Status.QUEUED and _cardholder_has_left(operation):
+            outcomes.record(operation, outcomes.failure("not_sent"))
+
+
+def _key_age(operation: Operation) -> timedelta:
+    return clock.now() - (operation.first_sent_at or operation.created_at)
 
 
 def _key_is_remembered(operation: Operation) -> bool:
-    since = operation.first_sent_at or operation.created_at
-    return clock.now() < since + adapter(operation.provider).key_lifetime - KEY_MARGIN
+    return _key_age(operation) < adapter(operation.provider).key_lifetime - KEY_MARGIN
+
+
+def may_be_sent_again(operation: Operation) -> bool:
+    return operation.status == Status.UNKNOWN and not _key_is_remembered(operation) and not _has_cardholder(operation)
+
+
+def send_again(operation: Operation, why: str) -> None:
+    """Under the same key, whose life starts anew. Should the provider still know it, it replays its answer."""
+    operation.requeue()
+    history.log(operation, f"{operation.kind}.sent_again", why)
+    turns.start(operation)
+
+
+def call_of(operation: Operation) -> Call:
+    return msgspec.convert(operation.call, Call) if operation.call else _compose(operation)
 
 
 def _compose(operation: Operation) -> Call:
@@ -129,7 +196,7 @@ def _compose(operation: Operation) -> Call:
 
 
 def ask_provider(claim: Claim) -> Outcome:
-    provider, call = adapter(claim.operation.provider), msgspec.convert(claim.operation.call, Call)
+    provider, call = adapter(claim.operation.provider), call_of(claim.operation)
     if not claim.may_send:
         return provider.look_up(call, claim.operation.provider_reference)
     outcome = provider.send(call)
@@ -151,22 +218,47 @@ def record_reply(claim: Claim, outcome: Outcome) -> None:
         outcomes.record(operation, outcome)
         if not operation.is_open or operation.tries != claim.operation.tries:
             return
+        operation.lease_until = None
+        is_unknown = operation.status == Status.UNKNOWN
+        if is_unknown and not claim.may_send and _settle_by_absence(operation, outcome):
+            return
         if claim.may_send and outcome.result in (Result.UNKNOWN, Result.TURNED_AWAY):
             history.log(operation, f"{operation.kind}.{outcome.result}", outcome.detail)
-        if outcome.result is Result.TURNED_AWAY and claim.is_first_sending and operation.status == Status.UNKNOWN:
+        if outcome.result is Result.TURNED_AWAY and claim.is_first_sending and is_unknown:
             operation.requeue()
-        if not _key_is_remembered(operation) and operation.status != Status.NEEDS_CARDHOLDER:
+            if _is_abandoned(operation):
+                outcomes.record(operation, outcomes.failure("cancelled"))
+                return
+        if operation.status in (Status.UNKNOWN, Status.PENDING) and not _key_is_remembered(operation):
             operation.attention = Attention.NO_OUTCOME
-        operation.lease_until = None
-        operation.run_at = clock.now() + max(_gap(operation), timedelta(seconds=outcome.wait_seconds))
+        operation.run_at = clock.now() + max(_gap(operation, outcome), timedelta(seconds=outcome.wait_seconds))
         operation.save()
+        if operation.status == Status.PENDING and operation.payment_id:
+            turns.start_next(Payment.load(operation.payment_id))
 
 
-def _gap(operation: Operation) -> timedelta:
-    """Grows with the operation's age. One that a webhook should end is asked about less often."""
-    if operation.attention:
+def _settle_by_absence(operation: Operation, found: Outcome) -> bool:
+    """Acts on a look-up that found nothing, where that is enough. Says whether it did."""
+    is_proven = found.result is Result.ABSENT and not LostCall.find(operation.id)
+    if _is_abandoned(operation):
+        # Nothing is sent again, so it needs no proof: a success that is reported later is given back.
+        if not (is_proven or (found == NOT_FOUND and _key_age(operation) >= WEBHOOK_DELAY)):
+            return False
+        outcomes.record(operation, outcomes.failure("cancelled"))
+    elif not is_proven or _key_age(operation) < adapter(operation.provider).key_lifetime:
+        return False
+    elif _has_cardholder(operation):
+        outcomes.record(operation, outcomes.failure("not_sent"))
+    else:
+        send_again(operation, "The provider shows that it never got the call.")
+    return True
+
+
+def _gap(operation: Operation, outcome: Outcome) -> timedelta:
+    """Grows with the operation's age. One that a webhook or a person should end is asked about less often."""
+    if operation.attention and (outcome == NOT_FOUND or not operation.processing):
         return timedelta(hours=12)
     age = clock.now() - operation.created_at
     if operation.processing:
         return min(max(age / 10, timedelta(seconds=2)), timedelta(hours=1)) * random.uniform(0.8, 1)
-    return min(max(age, timedelta(minutes=5)), timedelta(hours=6))
+    return min(max(age, turns.VERDICT_WAIT), timedelta(hours=6))

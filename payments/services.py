@@ -8,11 +8,11 @@ from core.ids import derived_id, subledger_of
 from core.locks import locked
 from core.money import MAX_AMOUNT, display
 from core.refusals import Invalid, Refusal, Refused
-from payments import effects, history, outcomes, risk, turns
+from payments import effects, funds, history, outcomes, risk, turns
 from payments.models import Dispute, Merchant, Operation, Payment
 from payments.models.merchants import Terms
 from payments.models.payments import PaymentStatus as Status
-from payments.providers.base import DisputeStatus, Kind, Outcome, Result
+from payments.providers.base import DisputeStatus, Kind
 from payments.routing import Card, adapter, check_unit, route
 
 MAX_CAPTURES = 50  # Stripe's limit.
@@ -47,7 +47,7 @@ def authorize(
         payment.block(objection)
         history.note(payment, "payment.blocked", amount, detail=objection)
     else:
-        turns.queue(payment, derived_id(payment.subledger, payment_id, "authorize"), Kind.AUTHORIZE, amount)
+        turns.queue(payment, payment.authorization_id, Kind.AUTHORIZE, amount)
     return payment
 
 
@@ -94,24 +94,47 @@ def capture(payment: Payment, operation_id: UUID, amount: int, *, final: bool) -
     rest = effects.release(payment, Status.CAPTURED) + _unanswered_increments(payment) if final else 0
     _request(payment, operation_id, Kind.CAPTURE, amount, final=final)
     if rest and payment.multicapture and not provider.final_capture_releases:
-        _request(payment, derived_id(payment.subledger, operation_id, "rest"), Kind.CANCEL, rest)
+        _request(payment, turns.release_id(operation_id), Kind.CANCEL, rest)
 
 
 def cancel(payment: Payment, operation_id: UUID, ending: Status = Status.CANCELLED) -> None:
     """Releases the hold at once. An unfinished authentication ends only when the provider says so."""
+    if payment.processing:
+        _cancel_unanswered(payment)
+        return
     if payment.status == Status.REQUIRES_ACTION:
         amount, payment.expires_at = 0, None
     elif payment.status == Status.AUTHORIZED:
         amount = effects.release(payment, ending)
     else:
-        refusal = Refusal.PAYMENT_PROCESSING if payment.processing else Refusal.NO_AUTHORIZATION
-        raise Refused(refusal, f"The payment is {payment.status}.")
+        raise Refused(Refusal.NO_AUTHORIZATION, f"The payment is {payment.status}.")
     _request(payment, operation_id, Kind.CANCEL, amount, reason=ending.value)
+
+
+def _cancel_unanswered(payment: Payment) -> None:
+    """Its authorization is never sent again. Should an earlier sending have worked, `undo_abandoned` follows."""
+    if not payment.abandoned:
+        payment.abandoned = True
+        history.note(payment, "payment.abandoned", payment.amount)
+        abandon(payment)
+    if (authorization := Operation.load(payment.authorization_id)).is_open:
+        turns.start(authorization)  # To look it up now.
+
+
+def undo_abandoned(payment: Payment) -> None:
+    """Gives back whatever an authorization achieved after its client had cancelled it."""
+    undo_id = derived_id(payment.subledger, payment.id, "abandoned", payment.status)
+    if Operation.find(undo_id):
+        return
+    if payment.expires_at:
+        cancel(payment, undo_id)
+    elif payment.automatic and payment.refundable and not open_dispute(payment):
+        refund(payment, undo_id, payment.refundable, "Cancelled while it was processing", owed=True)
 
 
 def abandon(payment: Payment) -> None:
     """Stops an unanswered payment as far as is safe. One that may have reached the provider runs its course."""
-    authorization = Operation.load(derived_id(payment.subledger, payment.id, "authorize"))
+    authorization = Operation.load(payment.authorization_id)
     if authorization.status == Operation.Status.QUEUED:
         outcomes.record(authorization, outcomes.failure("cancelled"))
     elif payment.status == Status.REQUIRES_ACTION and payment.expires_at:
@@ -133,25 +156,16 @@ def require_no_dispute(payment: Payment) -> None:
         raise Refused(Refusal.PAYMENT_DISPUTED, f"The dispute {dispute.provider_reference} is open.")
 
 
-def refund(payment: Payment, operation_id: UUID, amount: int, reason: str, *, owed: bool = False) -> None:
-    """A refund that a plan or a wallet owes is never refused for the merchant's lack of funds."""
+def refund(payment: Payment, operation_id: UUID, amount: int, reason: str, *, owed: bool = False) -> bool:
+    """Says whether it left the merchant in more debt than its pending funds will repay. Only an `owed` one may."""
     require_no_dispute(payment)
     if amount > payment.refundable:
         raise Refused(Refusal.EXCEEDS_CAPTURED, f"{display(payment.refundable, payment.currency)} can be refunded.")
     check_unit(adapter(payment.provider), amount, payment.currency)
-    effects.accept_refund(payment, amount, forced=owed)
+    debt = effects.accept_refund(payment, amount)
+    is_uncovered = debt > 0 and funds.is_overdrawn(payment.merchant_id, payment.currency)
+    if is_uncovered and not owed:
+        detail = "The merchant's available and pending funds do not cover it. With `allow_debt`, the rest is debt."
+        raise Refused(Refusal.INSUFFICIENT_FUNDS, detail)
     _request(payment, operation_id, Kind.REFUND, amount, reason=reason)
-
-
-def resolve(operation: Operation, *, succeeded: bool, reference: str, reason: str) -> None:
-    """A person's finding on an operation that has no outcome. The provider's own later word overrules it."""
-    if not operation.is_open:
-        raise Refused(Refusal.ALREADY_RESOLVED)
-    if succeeded and operation.status == Operation.Status.QUEUED:
-        raise Invalid("succeeded", "It was never sent, so it cannot have succeeded")
-    if succeeded and not (reference or operation.is_named):
-        raise Invalid("reference", "A success needs the provider's reference")
-    result, code = (Result.SUCCEEDED, "") if succeeded else (Result.FAILED_FOR_GOOD, "resolved_by_staff")
-    outcomes.record(operation, Outcome(result=result, reference=reference, code=code, detail=reason))
-    operation.reported_at = None
-    operation.save()
+    return is_uncovered

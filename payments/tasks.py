@@ -5,7 +5,7 @@ from django.db.models import Min
 from core import clock
 from core.jobs import claim_due, due_batches, each, each_together, earliest, handle_due, job, wake
 from core.models import Subledger
-from payments import funds, inbox, payouts, services
+from payments import funds, inbox, payouts, runner, services
 from payments.models import Merchant, Payment, ProviderEvent
 from payments.runner import run_operations, unpaused
 from payments.turns import WAKE_UP_GRACE
@@ -24,6 +24,18 @@ def sweep_operations() -> int:
     ids = claim_due(unpaused(), "run_at", lease=WAKE_UP_GRACE, limit=SWEPT_TOGETHER)
     wake(run_operations, ids)
     return len(ids)
+
+
+def _next_lapse() -> datetime | None:
+    oldest = runner.unsent_checkouts().aggregate(at=Min("created_at"))["at"]
+    return oldest and oldest + runner.CARDHOLDER_PATIENCE
+
+
+@job(every=timedelta(minutes=1), next_due=_next_lapse)
+def fail_unsent_checkouts() -> int:
+    """The sweeper does the same, but passes over a paused provider."""
+    lapsed = runner.unsent_checkouts().filter(created_at__lte=clock.now() - runner.CARDHOLDER_PATIENCE)
+    return each(lapsed.values_list("id", flat=True)[:EXPIRED_TOGETHER], runner.fail_unsent_checkout)
 
 
 @job(every=timedelta(seconds=10), next_due=earliest(ProviderEvent, "run_at"))

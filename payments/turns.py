@@ -8,6 +8,7 @@ from uuid import UUID
 from celery import Task, current_app
 
 from core import clock
+from core.ids import derived_id, subledger_of
 from core.jobs import wake
 from payments.models import Operation, Payment
 from payments.models.operations import OperationStatus as Status
@@ -15,6 +16,8 @@ from payments.providers.base import Kind
 
 # When the sweeper takes over from a wake-up that got lost. Longer than a backlog waits for the rate cap.
 WAKE_UP_GRACE = timedelta(seconds=90)
+# A verdict by webhook takes seconds. One that is lost must not keep a capture back until its hold has run out.
+VERDICT_WAIT = timedelta(minutes=5)
 
 
 def add(payment: Payment, operation_id: UUID, kind: Kind, amount: int, **details: Any) -> Operation:
@@ -60,7 +63,26 @@ def start_next(payment: Payment) -> None:
         start(following)
 
 
+def release_id(capture_id: UUID) -> UUID:
+    """Of the cancel that follows a final capture, where the provider would otherwise keep the rest of the hold."""
+    return derived_id(subledger_of(capture_id), capture_id, "rest")
+
+
 def _first_in_line(payment: Payment) -> Operation | None:
     # Waiting for the cardholder holds nothing up, since only the cancel that ends the wait can follow it.
     in_line = (Status.QUEUED, Status.UNKNOWN, Status.PENDING)
-    return next((operation for operation in Operation.of(payment) if operation.status in in_line), None)
+    line = [operation for operation in Operation.of(payment) if operation.status in in_line]
+    # An increment asks for a new total, which is not known while an earlier increment has no verdict.
+    total_is_unknown = any(operation.kind == Kind.INCREMENT and _has_lost_its_turn(operation) for operation in line)
+    line = [
+        operation
+        for operation in line
+        if not (_has_lost_its_turn(operation) or (total_is_unknown and operation.kind == Kind.INCREMENT))
+    ]
+    return next((operation for operation in line if operation.run_at), line[0] if line else None)
+
+
+def _has_lost_its_turn(operation: Operation) -> bool:
+    """The provider has taken it under a reference, so later calls cannot be mixed up with it, and need not wait."""
+    is_taken = operation.status == Status.PENDING and operation.is_named and operation.kind != Kind.AUTHORIZE
+    return is_taken and (operation.first_sent_at or operation.created_at) + VERDICT_WAIT <= clock.now()

@@ -82,7 +82,10 @@ class WalletNews(Struct):
 _ASKED = "requested succeeded failed"
 # By the part of a type before its dot: the shape of `data`, and the parts that can follow the dot.
 EVENTS: dict[str, tuple[type[Struct], str]] = {
-    "payment": (PaymentNews, "requires_action authorized captured declined blocked cancelled expired failed settled"),
+    "payment": (
+        PaymentNews,
+        "requires_action authorized captured declined blocked cancelled expired failed settled abandoned",
+    ),
     "increment": (PaymentNews, _ASKED),
     "capture": (PaymentNews, _ASKED),
     "cancel": (PaymentNews, _ASKED),

@@ -10,7 +10,7 @@ _OWN = {
     "create_merchant": "already_exists",
     "increment_payment": "no_authorization managed_payment increment_unavailable blocked",
     "capture_payment": "no_authorization managed_payment exceeds_hold final_capture_required",
-    "cancel_payment": "no_authorization managed_payment payment_processing",
+    "cancel_payment": "no_authorization managed_payment",
     "refund_payment": "managed_payment exceeds_captured insufficient_funds payment_disputed",
     "create_payout": "insufficient_funds no_payout_account",
     "create_transfer": "insufficient_funds",

@@ -38,6 +38,8 @@ def serve(request: Any, kind: type[Action], model: type[Model], target: Model | 
     inputs = posted or {bound.name: bound.value() for bound in blank}
     action = kind(target, request.user, action_id, inputs, reason or "To be given")  # Until then it is only rehearsed.
 
+    if posted:
+        action.consult()
     with run_here(), actions.holding(action):
         line, effect = StaffAction.objects.filter(pk=action_id).first(), None
         if not line:

@@ -52,6 +52,7 @@ class Effect(NamedTuple):
     amount: Amount | None = None  # Counts against the daily limit of the person who acts.
     secret: str = ""  # Shown once, and stored nowhere.
     scannable: str = ""  # The same, as a QR code.
+    needs_approval: str = ""  # Why a second person has to approve, whatever the amount.
 
 
 class MoneyField(forms.DecimalField):
@@ -96,6 +97,9 @@ class Action(forms.Form):
     @abstractmethod
     def run(self) -> Effect:
         """Raises `Refused` to say no. A record that it makes takes `self.id` as its own."""
+
+    def consult(self) -> None:
+        """Checks the inputs with a provider, before the transaction opens."""
 
     def require_offered(self, otherwise: str) -> None:
         """For an action that has no service to refuse it."""
@@ -154,7 +158,7 @@ def holding(action: Action) -> Iterator[None]:
 def rehearse(action: Action) -> Effect:
     with transaction.atomic():
         try:
-            return Effect(*action.run()[:2])
+            return action.run()._replace(secret="", scannable="")
         finally:
             transaction.set_rollback(True)
 
@@ -168,6 +172,8 @@ def need_for_approval(action: Action, effect: Effect) -> str:
     """Why a second person has to approve, if one has to."""
     if action.always_needs_approval:
         return "This always needs a second person."
+    if effect.needs_approval:
+        return f"This needs a second person: {effect.needs_approval}"
     if not (effect.amount and effect.amount.minor):
         return ""
     amount, currency = effect.amount

@@ -13,6 +13,7 @@ DECLINES = {
     "lost_or_stolen": "card reported lost or stolen",
     "fraud": "suspected fraud",
     "revoked": "the cardholder withdrew consent",
+    "not_sent": "it could not be sent to the provider in time",
     "amount_cap": "over the largest amount allowed",
     "velocity": "too many payments on this card",
     "blocked_card": "the card is on the block list",

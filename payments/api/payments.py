@@ -2,7 +2,7 @@ import time
 from collections.abc import Callable
 from datetime import datetime
 from operator import attrgetter
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
 import msgspec
@@ -50,6 +50,7 @@ class NewCapture(Body):
 class NewRefund(Body):
     amount: Amount
     reason: Text | None = None
+    allow_debt: Annotated[bool, msgspec.Meta(description="What the merchant cannot cover becomes its debt.")] = False
 
 
 class Nothing(Body):
@@ -112,6 +113,7 @@ class PaymentSummary(PaymentFacts):
     expires_at: datetime | None
     multicapture: bool
     incremental: bool
+    abandoned: bool
     refundable: int
     over_refunded: int
     unsettled: int
@@ -262,7 +264,7 @@ def capture_payment(call: Call, payment: Name, body: NewCapture) -> PaymentChang
 
 @route("POST", "payments/<payment>/cancel", keyed=True, fingerprint="cancel_payment")
 def cancel_payment(call: Call, payment: Name, body: Nothing) -> PaymentView:
-    """Releases what remains of the hold, or ends an unfinished authentication."""
+    """Releases what remains of the hold, or ends a payment that is still processing or authenticating."""
     return _change(call, payment, services.cancel, lambda _: show_payment(UUID(payment)))
 
 
@@ -271,6 +273,6 @@ def refund_payment(call: Call, payment: Name, body: NewRefund) -> PaymentChange:
     """Counts in `refunded` at once, and stops counting if the provider fails it."""
 
     def act(paid: Payment, request_id: UUID) -> None:
-        services.refund(paid, request_id, body.amount, body.reason or "")
+        services.refund(paid, request_id, body.amount, body.reason or "", owed=body.allow_debt)
 
     return _change(call, payment, act, unknown=Refusal.NOT_FOUND)

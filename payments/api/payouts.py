@@ -51,7 +51,9 @@ def create_payout(call: Call, body: NewPayout) -> OperationView:
     merchant = merchant_for(call, body.merchant)
     return call.once(
         merchant.subledger,
-        lambda payout_id: payouts.pay_out(merchant, payout_id, body.amount, body.currency),
+        lambda payout_id: payouts.pay_out(
+            named_merchant(merchant.id, "merchant"), payout_id, body.amount, body.currency
+        ),
         lambda payout_id: show_operation(Operation.load(payout_id)),
         wait=True,
     )

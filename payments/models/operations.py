@@ -105,7 +105,7 @@ class Operation(Record):
 
     @transition(status, S.UNKNOWN, S.QUEUED)
     def requeue(self) -> None:
-        self.first_sent_at = None
+        self.first_sent_at, self.attention = None, ""
 
     @transition(status, [S.UNKNOWN, S.NEEDS_CARDHOLDER], S.PENDING)
     def await_provider(self) -> None:

@@ -1,7 +1,10 @@
+from uuid import UUID
+
 from django.db import models
 from django.db.models import F, Q
 from django_fsm import GET_STATE, FSMField, transition
 
+from core.ids import derived_id
 from core.records import Record, due_index, folded
 from ledger.chart import Account, Code
 from payments.models.merchants import AgreedTerms, ProviderName, merchant_link
@@ -101,6 +104,10 @@ class Payment(Record, AgreedTerms):
         return Account(self.subledger, code, self.merchant_id)
 
     @property
+    def authorization_id(self) -> UUID:
+        return derived_id(self.subledger, self.id, "authorize")
+
+    @property
     def processing(self) -> bool:
         return self.status == S.PROCESSING
 
@@ -111,6 +118,10 @@ class Payment(Record, AgreedTerms):
     @property
     def refundable(self) -> int:
         return max(self.captured - self.refunded - self.disputed, 0)
+
+    @property
+    def refunds_return_fee(self) -> bool:
+        return bool(self.fee_bps or self.fixed_fee) and not self.keep_fee_on_refund
 
     def count_refund(self, change: int) -> None:
         total = self.all_refunds + change
@@ -142,3 +153,7 @@ class Payment(Record, AgreedTerms):
     def close(self, ending: PaymentStatus) -> None:
         """Nothing remains of the hold. The payment ends as `ending` unless something is captured."""
         self.expires_at = None
+
+    @transition(status, [S.AUTHORIZED, S.CAPTURED, S.FAILED], S.AUTHORIZED)
+    def reopen(self) -> None:
+        self.expires_at = self.held_until

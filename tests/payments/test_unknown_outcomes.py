@@ -7,7 +7,7 @@ from django.db import connections
 
 from core.locks import locked
 from core.models import SetAside
-from payments import pacing, runner, services
+from payments import findings, pacing, runner
 from payments.models import Operation, ProviderPause
 from tests.world import at_once
 
@@ -26,7 +26,7 @@ def test_a_lost_reply_is_unknown_and_is_repeated_under_the_same_key(world, provi
 def test_an_outage_or_a_rate_limit_only_delays_a_payment(world, provider):
     for faults in ({"outage": True}, {"rate_limited_rate": 1}):
         world.sim("faults", **faults)
-        payment = world.pay()
+        payment = world.pay(cardholder_present=False)
         world.advance(minutes=20)
         assert world.payment(payment).pick("status", "provider") == ("processing", provider)
         world.sim("faults")
@@ -47,7 +47,8 @@ def test_a_429_on_a_repeat_leaves_the_outcome_unknown(world, provider):
     assert statuses == ["queued", "unknown"]
 
 
-def test_once_the_provider_may_have_forgotten_the_key_nothing_is_sent_blind(world, provider):
+def test_once_the_provider_may_have_forgotten_the_key_nothing_is_sent_blind(world):
+    world.provider = "adyen"
     payment = world.pay(token="tok_lost_request")
     world.set_clock(world.now + timedelta(days=8))
     world.advance(days=2)
@@ -56,7 +57,7 @@ def test_once_the_provider_may_have_forgotten_the_key_nothing_is_sent_blind(worl
     assert (operation.status, world.moved()) == ("unknown", [])
     assert operation.attention == "no_outcome"
     with locked(Operation, operation.id) as operation:
-        services.resolve(operation, succeeded=False, reference="", reason="Not in the dashboard")
+        findings.resolve(operation, succeeded=False, reference="", reason="Not in the dashboard")
     assert world.payment(payment)["status"] == "declined"
 
 
@@ -71,7 +72,7 @@ def test_stripe_is_asked_about_a_call_whose_key_it_has_forgotten(world):
 def test_a_success_that_arrives_after_a_person_said_failed_is_booked_and_flagged(world, provider):
     payment = world.pay(token="tok_lost_reply")
     with locked(Operation, payment["operations"][0]["id"]) as operation:
-        services.resolve(operation, succeeded=False, reference="", reason="Could not find it")
+        findings.resolve(operation, succeeded=False, reference="", reason="Could not find it")
     world.advance()
 
     assert (world.payment(payment)["status"], world.funds()) == ("captured", (0, 1000, 0, 0))
@@ -82,7 +83,7 @@ def test_a_success_that_arrives_after_a_person_said_failed_is_booked_and_flagged
 def test_a_decline_that_arrives_after_a_person_said_succeeded_undoes_it(world, provider, capture):
     payment = world.pay(1000, "tok_needs_action", capture)
     with locked(Operation, payment["operations"][0]["id"]) as operation:
-        services.resolve(operation, succeeded=True, reference="", reason="The guest says that it went through")
+        findings.resolve(operation, succeeded=True, reference="", reason="The guest says that it went through")
     assert sum(world.funds()) == 1000
     requests.post(payment["action"]["redirect_url"], json={"result": "failed"}, timeout=10).raise_for_status()
     world.advance()
@@ -95,7 +96,7 @@ def test_a_refusal_takes_back_an_increment_that_a_person_said_succeeded(world, c
     world.provider = "adyen"
     payment = world.hold(1000, "tok_increment_refused")
     with locked(Operation, world.on(payment, "increments", 500)["id"]) as increment:
-        services.resolve(increment, succeeded=True, reference="", reason="It looks fine")
+        findings.resolve(increment, succeeded=True, reference="", reason="It looks fine")
     world.on(payment, "captures", captured)
     world.advance()
 
@@ -130,7 +131,7 @@ def test_a_message_that_is_lost_or_repeated_captures_once(world):
 
 def test_a_paused_provider_gets_no_calls(world):
     ProviderPause.objects.create(provider="stripe", reason="Incident")
-    payment = world.pay()
+    payment = world.pay(cardholder_present=False)
     world.advance(hours=6)
     assert (world.payment(payment)["status"], world.moved()) == ("processing", [])
     ProviderPause.objects.all().delete()
@@ -140,7 +141,6 @@ def test_a_paused_provider_gets_no_calls(world):
 
 def test_a_pending_payment_ends_by_its_webhook(world, provider):
     payment = world.pay(token="tok_pending")
-    assert world.on(payment, "cancel")["code"] == "payment_processing"
     world.advance(minutes=61)
     assert (payment["status"], world.payment(payment)["status"]) == ("processing", "captured")
 
@@ -148,7 +148,7 @@ def test_a_pending_payment_ends_by_its_webhook(world, provider):
 def test_calls_wait_for_the_shared_rate_cap(world, settings, monkeypatch):
     settings.PROVIDER_CALLS_PER_SECOND = {"stripe": 1}
     waits = []
-    monkeypatch.setattr(pacing, "time", type("Time", (), {"sleep": waits.append}))
+    monkeypatch.setattr(pacing, "time", type("Time", (), {"sleep": waits.append, "monotonic": float}))
     statuses = [world.pay()["status"] for _ in range(12)]
 
     assert waits[0] == 0
@@ -166,7 +166,7 @@ def test_an_authentication_that_lapsed_during_our_downtime_ends_or_goes_to_a_per
     if webhooks_lost:
         world.advance(days=4)  # The provider gives up on the webhook about the lapse, and we ask for a cancel.
         with locked(Operation, world.payment(payment)["operations"][1]["id"]) as cancel:
-            services.resolve(cancel, succeeded=False, reference="", reason="Refused")
+            findings.resolve(cancel, succeeded=False, reference="", reason="Refused")
     world.sim("faults")
     world.advance(minutes=10)
 

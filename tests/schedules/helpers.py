@@ -3,7 +3,7 @@ from uuid import UUID
 
 from core.ids import random_id
 from core.locks import locked
-from payments import services as payments
+from payments import findings
 from payments.models import Operation
 from schedules import services
 from schedules.models import Plan
@@ -79,4 +79,4 @@ def charge_id(plan, position=-1):
 def resolve_as_failed(world):
     """A person declares that the one open operation moved no money."""
     with locked(Operation, Operation.objects.get(ended_at=None).id) as operation:
-        payments.resolve(operation, succeeded=False, reference="", reason="Not at the provider")
+        findings.resolve(operation, succeeded=False, reference="", reason="Not at the provider")

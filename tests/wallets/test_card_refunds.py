@@ -1,7 +1,7 @@
 import pytest
 
 from core.locks import locked
-from payments import services as payments
+from payments import findings
 from payments.models import Operation
 from tests.world import at_once
 
@@ -101,7 +101,7 @@ def test_a_refund_that_succeeds_after_it_failed_takes_the_credits_again(world, p
     world.sim("faults", lost_reply_rate=1)
     [refund] = player.refund_card(bought)["refunds"]
     with locked(Operation, refund["id"]) as operation:
-        payments.resolve(operation, succeeded=False, reference="", reason="Not on the dashboard")
+        findings.resolve(operation, succeeded=False, reference="", reason="Not on the dashboard")
     assert player.spend(400)["balance"] == 700
 
     world.sim("faults")

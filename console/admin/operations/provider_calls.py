@@ -14,13 +14,14 @@ from console.kit.actions import Action, Effect
 from console.kit.common_actions import AddNote
 from console.kit.display import Story, Table, moment, words
 from console.kit.records import RecordAdmin, Tab, admin_of
+from console.models import StaffAction
 from console.roles import AGENTS, MANAGERS, Role
 from core.exports import Amount
 from core.money import display
-from core.refusals import Refusal, Refused
-from payments import services, turns
+from core.refusals import Invalid, Refusal, Refused
+from payments import findings, runner, turns
 from payments.models import LostCall, Operation, Payment, Step
-from payments.providers.base import Kind
+from payments.providers.base import Kind, Outcome
 from wallets.models import Purchase
 
 REFUND_PLACES = {
@@ -66,24 +67,86 @@ class CheckWithProvider(Action):
         return Effect(f"Asks {words(operation.provider)} about the {_named(operation)}. No money can move twice.")
 
 
-class Resolve(Action):
-    label = "Resolve outcome"
+class Finding(Action):
+    """A person's word on what the provider did, which the provider is asked to confirm where it can be."""
+
+    target: Operation
     roles = MANAGERS
+    found: Outcome | None = None
+    objection: Invalid | None = None
+
+    def consult(self) -> None:
+        if self.is_valid() and self.offered(self.target):
+            try:
+                self.found = findings.check_with_provider(self.target, **self.claim())
+            except Invalid as invalid:
+                self.objection = invalid
+
+    def claim(self) -> dict[str, Any]:
+        return {"succeeded": False}
+
+    def effect(self, sentence: str) -> Effect:
+        if self.objection:
+            raise self.objection
+        return Effect(sentence, Amount(self.target.amount, self.target.currency))
+
+
+class Resolve(Finding):
+    label = "Resolve outcome"
     finding = forms.ChoiceField(
         label="What the provider's dashboard shows",
         choices=[("", ""), ("succeeded", "It succeeded"), ("failed", "It failed, or never arrived")],
     )
-    reference = forms.CharField(label="The provider's reference", max_length=255, required=False)
+    reference = forms.RegexField(
+        r"^[\w-]+$", label="The provider's reference", max_length=255, required=False, strip=True
+    )
+    record = staticmethod(findings.resolve)
 
     @classmethod
     def offered(cls, target: Operation) -> bool:
         return target.is_open
 
+    def claim(self) -> dict[str, Any]:
+        return {"succeeded": self.cleaned_data["finding"] == "succeeded", "reference": self.cleaned_data["reference"]}
+
     def run(self) -> Effect:
-        operation, finding, reference = self.target, self.cleaned_data["finding"], self.cleaned_data["reference"]
-        services.resolve(operation, succeeded=finding == "succeeded", reference=reference, reason=self.reason)
-        sentence = f"Books the {_named(operation)} as {finding}{f', under {reference}' if reference else ''}."
-        return Effect(sentence, Amount(operation.amount, operation.currency))
+        self.require_offered("There is no outcome to give or to correct here.")
+        finding, reference = self.cleaned_data["finding"], self.cleaned_data["reference"]
+        self.record(self.target, **self.claim(), reason=self.reason, found=self.found)
+        return self.effect(
+            f"Books the {_named(self.target)} as {finding}{f', under {reference}' if reference else ''}."
+        )
+
+
+class Correct(Resolve):
+    label = "Correct outcome"
+    record = staticmethod(findings.correct)
+
+    @classmethod
+    def offered(cls, target: Operation) -> bool:
+        """Only while a person's finding is the last word on it."""
+        return (
+            not (target.is_open or target.reported_at) and StaffAction.on(target).filter(action=Resolve.label).exists()
+        )
+
+    def version(self) -> str:
+        return f"{self.target.status} {self.target.provider_reference}"
+
+
+class SendAgain(Finding):
+    label = "Send again"
+
+    @classmethod
+    def offered(cls, target: Operation) -> bool:
+        return runner.may_be_sent_again(target)
+
+    def run(self) -> Effect:
+        findings.send_again(self.target, self.reason)
+        provider = words(self.target.provider)
+        return self.effect(
+            f"Sends the {_named(self.target)} to {provider} again. If {provider}'s dashboard shows it already,"
+            " the money moves twice."
+        )
 
 
 class MarkHandled(Action):
@@ -109,7 +172,7 @@ class OperationAdmin(RecordAdmin):
     facts = ["payment", "belongs_to", "reason", "failure_code", "tries", "first_sent_at", "ended_at", "external", "id"]
     tabs = [Tab("All"), Tab("Refunds", Q(kind=Kind.REFUND.value)), Tab("Payouts", Q(kind=Kind.PAYOUT.value))]
     filters = ["created_at__gte", "created_at__lt"]
-    record_actions = [CheckWithProvider, Resolve, MarkHandled, AddNote]
+    record_actions = [CheckWithProvider, Resolve, SendAgain, Correct, MarkHandled, AddNote]
 
     def show_where(self, row: Operation) -> str:
         return row.get_attention_display() or REFUND_PLACES.get(row.status, "")

@@ -66,9 +66,13 @@ class Refund(OwnPaymentAction):
     def run(self) -> Effect:
         self.require_unmanaged()
         payment, amount = self.target, self.minor("amount", self.target.currency)
-        services.refund(payment, self.id, amount, self.reason)
+        is_uncovered = services.refund(payment, self.id, amount, self.reason, owed=True)
         refunded, left = display(amount, payment.currency), display(payment.refundable, payment.currency)
-        return Effect(f"Refunds {refunded} to the card, and leaves {left} paid.", Amount(amount, payment.currency))
+        effect = Effect(f"Refunds {refunded} to the card, and leaves {left} paid.", Amount(amount, payment.currency))
+        if not is_uncovered:
+            return effect
+        sentence = f"{effect.sentence} What the merchant's funds do not cover becomes its debt."
+        return effect._replace(sentence=sentence, needs_approval="it puts the merchant in debt.")
 
 
 class ReleaseHold(OwnPaymentAction):
@@ -80,6 +84,7 @@ class ReleaseHold(OwnPaymentAction):
 
     def run(self) -> Effect:
         self.require_unmanaged()
+        self.require_offered("The payment holds nothing.")
         held = Amount(self.target.remaining, self.target.currency)
         services.cancel(self.target, self.id)
         return Effect(f"Releases {display(*held)}, which the merchant can then no longer capture.", held)
@@ -88,6 +93,8 @@ class ReleaseHold(OwnPaymentAction):
 def standing(payment: Payment) -> str:
     money = partial(display, currency=payment.currency)
     match payment.status:
+        case "processing" if payment.abandoned:
+            return f"Cancelled before {words(payment.provider)} answered. If it went through, it is given back."
         case "processing":
             return (
                 f"{words(payment.provider)} has not given its answer yet. It is asked again, and never charges twice."
