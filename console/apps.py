@@ -8,6 +8,7 @@ class ConsoleConfig(AppConfig):
     default = True
 
     def ready(self) -> None:
+        import console.sessions  # noqa: F401  It listens for logins.
         from console.roles import create_groups
 
         post_migrate.connect(create_groups, sender=self)

@@ -1,3 +1,4 @@
+from typing import Any
 from uuid import uuid4
 
 from django.apps import apps
@@ -7,6 +8,21 @@ from django.db.models import Q
 
 from core import clock
 from core.records import append_only
+
+
+class AccessLoss(models.Model):
+    """A user was deactivated, lost a role, or got a new password or authenticator.
+
+    Triggers write these rows: see `sql/access_loss.sql`. A session and a request for approval each keep their user's
+    count of them, and are void once it has grown.
+    """
+
+    # No constraint, since deleting a user removes their roles, and so writes here.
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.DO_NOTHING, db_constraint=False, related_name="+")
+
+    @classmethod
+    def count_for(cls, user: Any) -> int:
+        return cls.objects.filter(user=user).count()
 
 
 class StaffAction(models.Model):
@@ -21,6 +37,7 @@ class StaffAction(models.Model):
     user = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.PROTECT, null=True, db_index=False, help_text="Empty for the command line."
     )
+    access_losses = models.IntegerField(default=0, db_default=0, help_text="The user's count of them at the time.")
     action = models.TextField()
     status = models.TextField(choices=Status, default=Status.DONE)
     effect = models.TextField()

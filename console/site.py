@@ -8,6 +8,7 @@ from django.shortcuts import render
 from django.urls import URLPattern, path, reverse
 from unfold.sites import UnfoldAdminSite
 
+from console import sessions
 from console.kit.pages import PAGES
 from core.downloads import TooManyDownloads
 
@@ -28,7 +29,12 @@ class ConsoleSite(UnfoldAdminSite):
                 response["Retry-After"] = busy.retry_seconds
                 return response
 
-        return super().admin_view(unless_busy, cacheable)
+        return sessions.ending_void_sessions(super().admin_view(unless_busy, cacheable))
+
+    def password_change(self, request: Any, extra_context: Any = None) -> HttpResponse:
+        response = super().password_change(request, extra_context)
+        sessions.note_login(request, request.user)  # As in Django, the session that changes the password goes on.
+        return response
 
     def extra_urls(self) -> list[URLPattern]:
         return [path(page.route, self.admin_view(page.serve), name=page.view.__name__) for page in PAGES]

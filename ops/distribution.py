@@ -16,7 +16,7 @@ ON_COORDINATOR = (
     # Settings and totals, which do not grow with the money.
     *("core_apikey", "core_client", "core_feed", "core_jobrun", "core_setaside", "payments_providerpause"),
     *("ledger_accountcode", "ledger_journalbatch", "ledger_period", "ledger_rollup"),
-    *("console_staffaction", "schedules_monthend", "wallets_itemprice", "wallets_pack"),
+    *("console_accessloss", "console_staffaction", "schedules_monthend", "wallets_itemprice", "wallets_pack"),
     # A provider's reports are one subledger, and are matched in temporary tables, which no worker can see.
     *("reconciliation_bankpayout", "reconciliation_break", "reconciliation_feed"),
     *("reconciliation_report", "reconciliation_row", "reconciliation_uploadpart"),

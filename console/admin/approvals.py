@@ -11,7 +11,7 @@ from console.kit import actions
 from console.kit.actions import ACTIONS, Action, Effect
 from console.kit.display import Badge, Button, Link, Story, link, list_link, may_view, words
 from console.kit.records import RecordAdmin, Tab
-from console.models import StaffAction
+from console.models import AccessLoss, StaffAction
 from console.roles import EVERYONE, FINANCE, Role, has_role
 from core.refusals import Refusal, Refused
 from ops.watches import WATCHES, Watch
@@ -52,6 +52,8 @@ class Approve(Decision):
             raise Refused(Refusal.FORBIDDEN, "Nobody approves their own request.")
         if not (asked.user and has_role(asked.user, kind.roles)):
             raise Refused(Refusal.FORBIDDEN, f"The person who asked may no longer do this, {VOID}")
+        if asked.access_losses != AccessLoss.count_for(asked.user):
+            raise Refused(Refusal.FORBIDDEN, f"The person who asked has since lost access or had a new login, {VOID}")
         target = asked.target_class and actions.fetch(asked.target_class, asked.target_id)
         action = kind(target, asked.user, asked.id, asked.inputs, asked.reason)
         action.approver = self.user

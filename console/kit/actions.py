@@ -34,7 +34,7 @@ from django.forms.utils import pretty_name
 from django.http import HttpRequest
 from django.utils.text import slugify
 
-from console.models import StaffAction
+from console.models import AccessLoss, StaffAction
 from console.roles import Roles
 from core import clock, locks
 from core.exports import Amount
@@ -219,6 +219,7 @@ def carry_out(action: Action, rehearsed: Effect) -> tuple[StaffAction, Effect]:
         effect.sentence,
         id=action.id,
         status=StaffAction.Status.REQUESTED if waits else StaffAction.Status.DONE,
+        access_losses=AccessLoss.count_for(action.user),
         reason=action.reason,
         amount=amount,
         currency=currency,
