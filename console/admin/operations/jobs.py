@@ -9,7 +9,6 @@ from django.db.models import OuterRef, Q, QuerySet, Subquery
 from django.http import HttpRequest
 from django_celery_beat.models import IntervalSchedule, PeriodicTask
 
-from console import restore
 from console.kit.actions import Action, Effect
 from console.kit.display import Badge, Story, span
 from console.kit.records import RecordAdmin
@@ -43,7 +42,7 @@ class ResumeProvider(OperatorAction):
     label = "Resume provider"
 
     def run(self) -> Effect:
-        if self.target.reason == restore.REASON:
+        if self.target.after_restore:
             raise Refused(Refusal.BLOCKED, "After a restore, only the `catch_up` command resumes a provider.")
         ProviderPause.objects.filter(pk=self.target.pk).delete()
         return Effect(f"Sends to {self.target.provider.title()} again, starting with what is most urgent.")

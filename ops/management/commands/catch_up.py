@@ -2,9 +2,9 @@ from typing import Any
 
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.template.defaultfilters import pluralize
 
-from console import restore
-from console.kit.display import counted
+from ops import restore
 
 
 class Command(BaseCommand):
@@ -32,7 +32,9 @@ class Command(BaseCommand):
             provider = pause.provider
             recovered, open_breaks, waits_for = restore.catch_up(pause, is_complete=provider in complete)
             standing = f"It stays paused for {waits_for}." if waits_for else "It is resumed."
-            found = f"{counted(recovered, 'row')} recovered, {counted(open_breaks, 'break')} open"
+            found = (
+                f"{recovered:,} row{pluralize(recovered)} recovered, {open_breaks:,} break{pluralize(open_breaks)} open"
+            )
             self.stdout.write(f"{provider}: {found}. {standing}")
         if restore.pauses():
             raise CommandError("Not caught up yet. Run this again later.")
