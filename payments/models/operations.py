@@ -79,6 +79,9 @@ class Operation(Record):
             ),
             models.Index(name="operation_time", fields=["created_at", "id"]),
             models.Index(name="operation_payout", fields=["merchant", "created_at"], condition=Q(kind="payout")),
+            models.Index(
+                name="operation_waiting", fields=["created_at"], condition=Q(status__in=["queued", "pending"])
+            ),
             models.Index(name="operation_attention", fields=["created_at"], condition=~Q(attention="")),
         ]
 
