@@ -1,5 +1,6 @@
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from datetime import timedelta
 
 import pytest
@@ -9,7 +10,7 @@ from django.db import DatabaseError, IntegrityError, connection, transaction
 from ledger.chart import Account, Code
 from ledger.models import Entry, Rollup
 from ledger.selectors import balances, books_snapshot, totals
-from ledger.services import Move, post, roll_up
+from ledger.services import Move, Posting, post, post_all, roll_up
 from sandbox.wipe import triggers_off
 from tests.world import at_once
 
@@ -39,6 +40,37 @@ def test_the_database_keeps_a_guarded_account_from_crossing_zero(world):
         with pytest.raises(DatabaseError, match="balance_never_crosses_zero"):  # Citus drops a COPY's error code.
             post("test", CAUSE, "EUR", move)
     assert (balances(1, "EUR")["available"], Entry.objects.count()) == (70, 2)
+
+
+def post_together(world, account, amounts):
+    """One call of `ledger_post`, with another account's postings in between."""
+    postings = []
+    for amount in amounts:
+        move = Move(BANK, account, abs(amount))
+        postings.append(Posting("test", CAUSE, "EUR", [move if amount > 0 else move.reversed()]))
+        postings.append(Posting("test", CAUSE, "USD", [Move(BANK, AVAILABLE, 1000)]))
+    post_all(postings, world.now)
+
+
+@pytest.mark.parametrize(("account", "sign"), [(AVAILABLE, 1), (Account(1, Code.DEBT, "m"), -1)], ids=["funds", "debt"])
+@pytest.mark.parametrize(
+    ("opening", "amounts", "is_allowed"),
+    [
+        (0, [-100, 100], False),
+        (0, [100, -100], True),
+        (70, [-71, 100], False),
+        (70, [-70, 100], True),
+        (70, [10, -40, -41, 5, -1, 50], False),
+        (70, [10, -40, -40, 5, -5, 50], True),
+    ],
+)
+def test_a_guarded_account_cannot_cross_zero_in_the_middle_of_a_batch(
+    world, account, sign, opening, amounts, is_allowed
+):
+    post_together(world, account, [sign * opening])
+    with nullcontext() if is_allowed else pytest.raises(DatabaseError, match="balance_never_crosses_zero"):
+        post_together(world, account, [sign * amount for amount in amounts])
+    assert balances(1, "EUR")[account.code] == sign * (opening + sum(amounts) * is_allowed)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,8 @@ from django.db import connection, transaction
 from core.ids import random_id
 from core.money import CREDITS
 from ledger.chart import Code
-from ledger.services import Move, post
+from ledger.models import Balance
+from ledger.services import Move, Posting, post, post_all
 from wallets import spends, valuation
 from wallets.models import Lot, Spend, Wallet
 
@@ -71,4 +72,18 @@ def test_an_item_refund_reads_none_of_the_lots_that_are_used_up(on_one_server, w
 
     rows, _ = cost_of(spends.refund, wallet, spent, "Asked")
     Lot.objects.filter(**used_up).delete()  # They have no entries behind them.
+    assert 0 < rows < 200
+
+
+def test_postings_that_go_both_ways_read_no_other_balances(on_one_server, world):
+    def in_and_out(player):
+        wallet = Wallet.of(player)
+        move = Move(wallet.account(Code.GRANTED), wallet.account(Code.FREE), 1)
+        post_all([Posting("test", wallet.id, CREDITS, [each]) for each in (move, move.reversed())], world.now)
+
+    world.grant(1)
+    in_and_out("p1")  # The plan is made now, while the table is tiny.
+    others = [Balance(subledger=number, account="free", currency=CREDITS, balance=0) for number in range(2000)]
+    Balance.objects.bulk_create(others)
+    rows, _ = cost_of(in_and_out, "p1")
     assert 0 < rows < 200

@@ -1,0 +1,8 @@
+from django.db import migrations
+
+from core.sql_files import install
+
+
+class Migration(migrations.Migration):
+    dependencies = [("ledger", "0002_functions")]
+    operations = [install(__file__, "post.sql")]
