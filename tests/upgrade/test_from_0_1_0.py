@@ -148,6 +148,8 @@ def repeat_every_request(site):
 
 
 def finish_the_work(site):
+    # New terms reach neither the unsettled payments nor the queued payout.
+    site.post("merchants/market/settings", fee_bps=2000, payout_account="acct_ok-another")
     site.advance(minutes=1)
     assert site.get(f"payouts/{site.asked['queued-payout']['answer']['id']}")["status"] == "processing"
     assert site.get(f"payments/{made(site, 'adyen', 'lost-request')['id']}")["status"] == "processing"
