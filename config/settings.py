@@ -54,16 +54,16 @@ MIDDLEWARE = [
     "core.logs.name_requests",
     "ops.probes.answer_probes",
     "django.middleware.security.SecurityMiddleware",
-    "core.api.middleware.straight_to_the_api",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "wallets.api.shortcut.spend_shortcut",  # It stands aside once this list or REST_FRAMEWORK's classes change.
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
-    "django.middleware.common.CommonMiddleware",
+    "core.api.middleware.ConsoleCommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django_otp.middleware.OTPMiddleware",
     "console.uploads.limit_uploads",
-    "django.contrib.messages.middleware.MessageMiddleware",
-    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "core.api.middleware.ConsoleMessageMiddleware",
     "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "config.urls"
@@ -126,7 +126,16 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
 
-REST_FRAMEWORK = {"DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema"}
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": ["core.api.access.BearerKey"],
+    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],  # And each route's scope.
+    "DEFAULT_THROTTLE_CLASSES": ["core.api.access.ClientRate"],
+    "DEFAULT_PARSER_CLASSES": ["core.api.formats.MsgspecParser"],
+    "DEFAULT_RENDERER_CLASSES": ["core.api.formats.MsgspecRenderer"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "core.api.formats.FirstUnlessAsked",
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "EXCEPTION_HANDLER": "core.api.problems.exception_handler",
+}
 SPECTACULAR_SETTINGS = {
     "TITLE": "Quittance",
     "DESCRIPTION": "Card payments, booking plans and game wallets on one double-entry ledger. Make a merchant first.",

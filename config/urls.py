@@ -4,13 +4,14 @@ from django.views.generic import RedirectView
 from drf_spectacular.views import SpectacularJSONAPIView
 
 from core.api import events
-from core.api.problems import no_such_path
+from core.api.problems import failed_outside_a_view, no_such_path
 from ledger import api as reports
 from payments.api import merchants, payments, payouts
 from payments.api.webhooks import provider_webhook
 from schedules import api as plans
 from wallets.api import purchases, spends, wallets
 
+handler500 = failed_outside_a_view
 urlpatterns = [
     *(
         url

@@ -44,6 +44,10 @@ class Client(models.Model):
     scopes = ArrayField(models.CharField(max_length=20, choices=Scope))
     merchant = models.CharField(max_length=128, blank=True, help_text="If set, the only merchant that it sees.")
 
+    # It is the API's `request.user`, and these are what REST framework's classes ask of a user.
+    is_authenticated = is_active = True
+    is_anonymous = is_staff = is_superuser = False
+
     def __str__(self) -> str:
         return self.name
 

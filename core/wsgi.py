@@ -1,4 +1,4 @@
-"""Django's handler, less the work that no request needs. It mends two kinds of request that Django would misread."""
+"""Django's handler. It mends two kinds of request that Django would misread, and holds no connection for a reader."""
 
 from collections.abc import Iterable
 from io import BytesIO
@@ -6,20 +6,13 @@ from typing import Any
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from django.conf import settings
-from django.core.cache import close_caches
 from django.core.handlers.wsgi import WSGIHandler
-from django.core.signals import request_finished, request_started
-from django.db import close_old_connections, reset_queries
+from django.db import close_old_connections
+
+from core.api.middleware import API_PREFIX
 
 
 class Application(WSGIHandler):
-    def __init__(self) -> None:
-        super().__init__()
-        # Every request gives its connection back as it ends, and none logs queries or opens a cache.
-        request_started.disconnect(close_old_connections)
-        request_started.disconnect(reset_queries)
-        request_finished.disconnect(close_caches)
-
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:  # type: ignore[override]
         if ";" in environ.get("CONTENT_TYPE", ""):
             # Django decodes by any codec that a parameter names, such as rot13. Everything here is UTF-8.
@@ -27,7 +20,7 @@ class Application(WSGIHandler):
             boundary = [parameter for parameter in parameters if parameter.lstrip().startswith("boundary=")]
             environ["CONTENT_TYPE"] = ";".join([media_type, *boundary])
         is_chunked = environ["REQUEST_METHOD"] != "GET" and not environ.get("CONTENT_LENGTH")
-        if is_chunked and environ["PATH_INFO"].startswith("/v1/"):
+        if is_chunked and environ["PATH_INFO"].startswith(API_PREFIX):
             # Django takes a body of no stated length to be empty. One byte too many makes it refuse a long one.
             body = environ["wsgi.input"].read(settings.DATA_UPLOAD_MAX_MEMORY_SIZE + 1)
             environ["CONTENT_LENGTH"], environ["wsgi.input"] = str(len(body)), BytesIO(body)

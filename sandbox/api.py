@@ -9,7 +9,7 @@ from core.fields import Body
 from core.refusals import Invalid
 from sandbox.advance import advance_to
 
-route = Routes(None)
+route = Routes(None, platform_only=True)
 LONGEST_ADVANCE = timedelta(days=366 * 10)
 
 

@@ -1,22 +1,26 @@
-from collections.abc import Callable
+"""Middleware that only the console needs. Whatever else `MIDDLEWARE` names sees the API's requests too."""
 
-from django.http import HttpRequest, HttpResponse
-from django.template.response import SimpleTemplateResponse
-from django.urls import resolve
+from typing import Any
 
-Handler = Callable[[HttpRequest], HttpResponse]
+from django.contrib.messages.middleware import MessageMiddleware
+from django.http import HttpRequest
+from django.middleware.common import CommonMiddleware
+
+API_PREFIX = "/v1/"
 
 
-def straight_to_the_api(get_response: Handler) -> Handler:
-    """The API has no sessions, forms or static files, so its requests skip the middleware after this."""
+class NotForTheApi:
+    get_response: Any
 
-    def middleware(request: HttpRequest) -> HttpResponse:
-        if not request.path_info.startswith("/v1/"):
-            return get_response(request)
-        view, _, parameters = resolve(request.path_info)
-        response = view(request, **parameters)
-        if isinstance(response, SimpleTemplateResponse):
-            response.render()
-        return response
+    def __call__(self, request: HttpRequest) -> Any:
+        if request.path_info.startswith(API_PREFIX):
+            return self.get_response(request)
+        return super().__call__(request)  # type: ignore[misc]
 
-    return middleware
+
+class ConsoleCommonMiddleware(NotForTheApi, CommonMiddleware):
+    """The API answers a wrong host or a trailing slash with a problem, and not with a page or a redirect."""
+
+
+class ConsoleMessageMiddleware(NotForTheApi, MessageMiddleware):
+    pass

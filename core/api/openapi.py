@@ -1,22 +1,43 @@
 """Teaches drf-spectacular to read msgspec's types."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, get_args
 
 import msgspec
 from django.http import StreamingHttpResponse
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema
+from msgspec import inspect
 
 from core import fields
 
 _components: dict[str, Any] = {}
+_times: set[tuple[str, str]] = set()  # The fields that hold a `datetime`, each with its struct's name.
 
 
 def schema_of(kind: Any) -> dict[str, Any]:
     (schema,), components = msgspec.json.schema_components([kind], ref_template="#/components/schemas/{name}")
     _components.update(components)
+    _times.update(_times_in(inspect.type_info(kind)))
     return schema
+
+
+def _times_in(part: Any, place: tuple[str, str] | None = None) -> Iterator[tuple[str, str]]:
+    match part:
+        case inspect.DateTimeType() if place:
+            yield place
+        case inspect.StructType():
+            for field in part.fields:
+                yield from _times_in(field.type, (part.cls.__name__, field.encode_name))
+        case inspect.Metadata():
+            yield from _times_in(part.type, place)
+        case inspect.UnionType():
+            for member in part.types:
+                yield from _times_in(member, place)
+        case inspect.CollectionType():
+            yield from _times_in(part.item_type)
+        case inspect.DictType():
+            yield from _times_in(part.value_type)
 
 
 def one_of(*kinds: Any) -> msgspec.Meta:
@@ -28,7 +49,7 @@ def add_components(result: dict[str, Any], **_: Any) -> dict[str, Any]:
     for component in _components.values():
         for name, schema in component.get("properties", {}).items():
             # msgspec calls a `datetime` a plain string, since it may lack a time zone. Ours never do.
-            if name.endswith("_at") or name in ("now", "respond_by"):
+            if (component["title"], name) in _times:
                 next(kind for kind in schema.get("anyOf", [schema]) if kind["type"] != "null")["format"] = "date-time"
     result["components"]["schemas"] = dict(sorted(_components.items()))
     return result
@@ -68,7 +89,7 @@ def describe(
 
 
 class BearerKeyScheme(OpenApiAuthenticationExtension):
-    target_class = "core.api.routing.BearerKey"
+    target_class = "core.api.access.BearerKey"
     name = "apiKey"
 
     def get_security_definition(self, auto_schema: Any) -> dict[str, str]:

@@ -3,25 +3,27 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast, get_type_hints
+from functools import cached_property
+from typing import Any, ClassVar, TypeVar, cast, get_type_hints
 from uuid import UUID
 
 import msgspec
-from django.conf import settings
-from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.http import HttpRequest, HttpResponseBase
 from django.urls import URLPattern, path
-from rest_framework.authentication import BaseAuthentication
-from rest_framework.renderers import JSONRenderer
+from rest_framework.exceptions import MethodNotAllowed
+from rest_framework.request import Request
+from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from core import fields, idempotency, limits
+from core import fields, idempotency
+from core.api.access import Audience, InAudience
+from core.api.formats import MsgspecRenderer, read_body
 from core.api.openapi import describe
 from core.api.problems import problem_response
-from core.clients import client_with_key
 from core.ids import digest
 from core.locks import commit
 from core.models import Client, Scope, Subledger
-from core.refusals import Invalid, Refusal, Refused
+from core.refusals import Refusal, Refused
 
 R = TypeVar("R")
 View = TypeVar("View", bound=Callable[..., Any])
@@ -74,41 +76,51 @@ class Call:
         return commit(run, subledger)
 
 
-class BearerKey(BaseAuthentication):
-    def authenticate(self, request: HttpRequest) -> tuple[Client, None]:
-        scheme, _, key = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
-        client = client_with_key(key.strip()) if scheme.lower() == "bearer" else None
-        if not client:
-            raise Refused(Refusal.UNAUTHENTICATED)
-        return client, None
-
-
+# One path. `Routes` makes a subclass for each. It has no docstring, which would show in the OpenAPI description.
 class Resource(APIView):
-    authentication_classes = [BearerKey]
-    permission_classes = []
-    renderer_classes = [JSONRenderer]
     http_method_names = ["get", "post", "put"]
+    audience: ClassVar[Audience]
+    functions: ClassVar[dict[str, Callable[..., Any]]]  # By method.
+    call: Call | None = None
 
-    def dispatch(self, request: HttpRequest, **parameters: str) -> HttpResponseBase:
-        """There is nothing to negotiate, parse or render, and those steps took a third of a spend's Python."""
-        try:
-            client, _ = BearerKey().authenticate(request)
-            method = str(request.method).lower()
-            if method in self.http_method_names and hasattr(self, method):
-                return getattr(self, method)(request, client, **parameters)
-        except Exception as error:
-            return problem_response(error)
-        response = problem_response(Refused(Refusal.METHOD_NOT_ALLOWED))
-        response["Allow"] = ", ".join(self.allowed_methods)
-        return response
+    def setup(self, request: HttpRequest, *args: Any, **kwargs: Any) -> None:
+        super().setup(request, *args, **kwargs)
+        if function := self.functions.get(str(request.method)):
+            # REST framework's decorators, such as `@permission_classes`, leave their settings on the function.
+            vars(self).update(vars(function))
+
+    @property
+    def allowed_methods(self) -> list[str]:
+        return list(self.functions)
+
+    def get_permissions(self) -> list[Any]:
+        """The scope is checked besides `permission_classes`, so that no setting opens a route to every client."""
+        return [InAudience(), *super().get_permissions()]
+
+    def check_permissions(self, request: Request) -> None:
+        method = str(request._request.method)
+        if method not in self.functions and request.successful_authenticator:
+            raise MethodNotAllowed(method)  # No scope or wait would help, so this is said first.
+        super().check_permissions(request)
+
+    def get_exception_handler(self) -> Any:
+        """Another handler will not know our refusals, and what it leaves is still answered as a problem."""
+        handler = super().get_exception_handler()
+        return lambda error, context: handler(error, context) or problem_response(error)
+
+    def finalize_response(self, request: Request, response: Any, *args: Any, **kwargs: Any) -> Any:
+        if self.call and self.call.replayed:
+            response["Idempotent-Replayed"] = "true"
+        return super().finalize_response(request, response, *args, **kwargs)
 
 
 class Routes:
     """A view takes a `Call`, the path's parameters, and optionally a `body` or a `query`."""
 
-    def __init__(self, scope: Scope | None) -> None:
-        self.scope = scope
-        self.handlers: dict[str, dict[str, Callable[..., HttpResponseBase]]] = defaultdict(dict)
+    def __init__(self, scope: Scope | None, *, platform_only: bool = False) -> None:
+        self.audience = Audience(scope, platform_only)
+        self._handlers: dict[str, dict[str, Callable[..., HttpResponseBase]]] = defaultdict(dict)
+        self._functions: dict[str, dict[str, Callable[..., Any]]] = defaultdict(dict)
 
     def __call__(
         self, method: str, route: str, status: int = 200, *, keyed: bool | None = None, fingerprint: str = ""
@@ -123,56 +135,41 @@ class Routes:
         def register(view: View) -> View:
             types = get_type_hints(view, include_extras=True)
 
-            def handle(_: Resource, http: HttpRequest, client: Client, /, **parameters: str) -> HttpResponseBase:
-                self._admit(client)
-                call = Call(http, client, fingerprint, _read_arguments(http, parameters, types))
+            def handle(resource: Resource, request: Request, /, **parameters: str) -> HttpResponseBase:
+                arguments = _read_arguments(request, parameters, types)
+                resource.call = call = Call(request._request, cast(Client, request.user), fingerprint, arguments)
                 if keyed and not call.has_key:
                     raise Refused(Refusal.IDEMPOTENCY_KEY_MISSING)
-                try:
-                    reply = view(call, **call.arguments)
-                    if isinstance(reply, StreamingHttpResponse):
-                        return reply
-                    response = HttpResponse(msgspec.json.encode(reply), "application/json", status)
-                except Refused as refused:
-                    response = problem_response(refused)
-                if call.replayed:
-                    response["Idempotent-Replayed"] = "true"
-                return response
+                reply = view(call, **arguments)
+                if isinstance(reply, HttpResponseBase):
+                    return reply
+                if not isinstance(request.accepted_renderer, MsgspecRenderer):  # Another knows no structs.
+                    reply = msgspec.json.decode(msgspec.json.encode(reply))
+                return Response(reply, status)
 
-            self.handlers[route][method.lower()] = describe(view, types, status, keyed, self.scope)(handle)
+            self._functions[route][method] = view
+            self._handlers[route][method.lower()] = describe(view, types, status, keyed, self.audience.scope)(handle)
             return view
 
         return register
 
-    def _admit(self, client: Client) -> None:
-        if self.scope and self.scope not in client.scopes:
-            raise Refused(Refusal.FORBIDDEN, f"This client lacks the scope `{self.scope}`.")
-        if client.merchant and self.scope in (Scope.WALLETS, None):
-            raise Refused(Refusal.FORBIDDEN, "This is not for a client that is bound to one merchant.")
-        if rate := settings.CLIENT_REQUESTS_PER_SECOND:
-            limits.admit(f"client:{client.pk}", rate)
-
-    @property
+    @cached_property
     def urls(self) -> list[URLPattern]:
-        return [
-            path(f"v1/{route}", cast(type[Resource], type("Resource", (Resource,), handlers)).as_view())
-            for route, handlers in self.handlers.items()
-        ]
+        return [path(f"v1/{route}", self._resource(route).as_view()) for route in self._handlers]
+
+    def _resource(self, route: str) -> type[Resource]:
+        own = {"audience": self.audience, "functions": dict(sorted(self._functions[route].items()))}
+        return type("Resource", (Resource,), own | self._handlers[route])
 
 
-def _read_arguments(request: HttpRequest, parameters: dict[str, str], types: dict[str, Any]) -> dict[str, Any]:
+def _read_arguments(request: Request, parameters: dict[str, str], types: dict[str, Any]) -> dict[str, Any]:
     arguments = {name: fields.convert(value, types[name], name) for name, value in parameters.items()}
     if "query" in types:
-        arguments["query"] = fields.convert(request.GET.dict(), types["query"], "query")
-    elif request.META.get("QUERY_STRING"):  # Ignored, `?dry_run=true` would move money.
-        fields.convert(request.GET.dict(), fields.Body, "query")
+        arguments["query"] = fields.convert(request.query_params.dict(), types["query"], "query")
+    elif request._request.META.get("QUERY_STRING"):  # Ignored, `?dry_run=true` would move money.
+        fields.convert(request.query_params.dict(), fields.Body, "query")
     if "body" in types:
-        # A body whose sender hung up must not pass for one that leaves out every field.
-        if not request.body and (
-            request.META.get("CONTENT_LENGTH", "").strip("0") or "HTTP_TRANSFER_ENCODING" in request.META
-        ):
-            raise Invalid("body", "It was announced, and did not come. For no fields, send {}")
-        arguments["body"] = fields.decode(request.body, types["body"])
+        arguments["body"] = read_body(request, types["body"])
     return arguments
 
 

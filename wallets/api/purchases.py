@@ -18,7 +18,7 @@ from payments.routing import Card
 from wallets import purchases
 from wallets.models import Pack, Purchase, Wallet, player_subledger
 
-route = Routes(Scope.WALLETS)
+route = Routes(Scope.WALLETS, platform_only=True)
 
 
 class NewPack(Body):

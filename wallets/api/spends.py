@@ -17,7 +17,7 @@ from wallets import spends
 from wallets.models import ItemPrice, Spend, Wallet, player_subledger
 from wallets.spends import Answer, Order, SpendView
 
-route = Routes(Scope.WALLETS)
+route = Routes(Scope.WALLETS, platform_only=True)
 
 
 class NewSpend(Body):

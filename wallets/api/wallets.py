@@ -12,7 +12,7 @@ from core.models import Scope
 from wallets import selectors, services
 from wallets.models import Lot, Wallet, player_subledger
 
-route = Routes(Scope.WALLETS)
+route = Routes(Scope.WALLETS, platform_only=True)
 
 
 class NewGrant(Body):
