@@ -31,10 +31,18 @@ groups:
           summary: "{{ $labels.watch }}: {{ $value }}"
           runbook: docs/operations.md#moneylate
 
+      - alert: CallsTurnedAway
+        expr: max(quittance_watch_items{watch="calls_turned_away"}) > 0
+        labels: {severity: page}
+        annotations:
+          summary: A provider answers 401, 403 or 429 to {{ $value }} of our calls.
+          runbook: docs/operations.md#callsturnedaway
+
       - alert: ItemsNeedAttention
         expr: >-
           max by (watch) (
-            quittance_watch_items{watch!~"overdue_charges|stuck_charges|unsent_events"} * quittance_watch_alarming
+            quittance_watch_items{watch!~"overdue_charges|stuck_charges|unsent_events|calls_turned_away|.*_left_paused"}
+            * quittance_watch_alarming
           ) > 0
         for: 15m
         labels: {severity: ticket}

@@ -21,10 +21,20 @@ class JobHealth:
     def is_late(self) -> bool:
         if self.is_paused:
             return False
-        if not (self.run and self.run.succeeded_at):
-            # Beat first runs a job one interval after it starts, which is a day for some.
-            return self.every < LEAST_GRACE or bool(self.run and self.run.error)
-        return clock.now() - self.run.succeeded_at > self.every + max(self.every / 4, LEAST_GRACE)
+        grace = max(self.every / 4, LEAST_GRACE)
+        if self.run and self.run.succeeded_at:
+            return clock.now() - self.run.succeeded_at > self.every + grace
+        # Beat first runs a job one interval after it starts, which is a day for some.
+        first_run_failed = self.run and (self.run.error or clock.now() - self.run.started_at > grace)
+        return self.every < LEAST_GRACE or bool(first_run_failed)
+
+    @property
+    def is_failing(self) -> bool:
+        """It starts, and then raises, hangs or dies."""
+        if self.is_paused or not self.run:
+            return False
+        is_unfinished = not self.run.succeeded_at or self.run.succeeded_at < self.run.started_at
+        return bool(self.run.error) or (is_unfinished and self.is_late)
 
 
 def job_health() -> list[JobHealth]:

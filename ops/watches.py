@@ -5,18 +5,25 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from django.db.models import Count, Min, OuterRef, Q, QuerySet
+from django.conf import settings
+from django.db.models import Count, Exists, F, Min, OuterRef, Q, QuerySet
+from django.db.models.functions import Coalesce
 from django.utils.text import slugify
+from django_celery_beat.models import PeriodicTask
 
 from core import clock
-from core.models import Delivery, Event, SetAside
-from payments.models import Dispute, Operation, Payment, ProviderEvent
+from core.jobs import JOBS
+from core.models import Delivery, Event, JobRun, SetAside
+from payments.models import Dispute, Merchant, Operation, Payment, ProviderEvent, ProviderPause
+from payments.models.merchants import ProviderName
 from payments.reconciliation.models import BankPayout, Break, Report
 from schedules.models import WAITING, Charge, Plan
 from wallets import spends
+from wallets.lots import lapsed
 
 COUNTED_UP_TO = 10_000
 LATE = timedelta(minutes=15)
+FORGOTTEN = timedelta(hours=6)
 
 
 class Reading(NamedTuple):
@@ -68,6 +75,41 @@ def _undelivered_events(now: datetime) -> QuerySet[Delivery]:
     return waiting.filter(~Q(attempts=[]) | Q(run_at__lt=now - LATE)).annotate(created_at=event.values("created_at"))
 
 
+def _pending_calls(now: datetime) -> QuerySet[Operation]:
+    # A bank may take hours over a refund, and days over a payout.
+    quick = Q(kind__in=["authorize", "increment", "capture", "cancel"], first_sent_at__lt=now - timedelta(hours=1))
+    slow = Q(kind="refund", first_sent_at__lt=now - timedelta(days=1))
+    return Operation.objects.filter(quick | slow, status="pending", attention="")
+
+
+def _disconnected() -> list[str]:
+    return [name for name in ProviderName.values if name not in settings.PROVIDERS]
+
+
+def _failing_payouts(now: datetime) -> QuerySet[Operation]:
+    """The latest payouts that failed, where the schedule is going to try the same account again."""
+    payouts = Operation.objects.filter(kind="payout")
+    same = {name: OuterRef(name) for name in ("subledger", "merchant", "currency")}
+    return payouts.filter(
+        ~Exists(payouts.filter(**same, created_at__gt=OuterRef("created_at"))),
+        status="failed",
+        payout_account=F("merchant__payout_account"),
+        merchant__next_payout_at__isnull=False,
+    )
+
+
+def _jobs_left_paused(now: datetime) -> QuerySet[PeriodicTask]:
+    last_start = JobRun.objects.filter(name=OuterRef("name")).values("started_at")
+    paused = PeriodicTask.objects.filter(name__in=JOBS, enabled=False)
+    return paused.annotate(idle_since=Coalesce(last_start, "date_changed")).filter(idle_since__lt=now - FORGOTTEN)
+
+
+def _overdue(title: str, rows: Callable[[], QuerySet[Any]], due: str, job: str) -> Watch:
+    """Rows that a job should have handled by now."""
+    advice = f"Resume or mend the job {job}, and read the error of any failing item."
+    return Watch(title, lambda now: rows().filter(**{f"{due}__lt": now - LATE}), due, advice)
+
+
 EXPIRED_HOLDS = Watch(
     "Holds that expired uncaptured",
     lambda now: Payment.objects.filter(status="expired", authorized__gt=0, created_at__gt=now - timedelta(days=45)),
@@ -80,6 +122,24 @@ WATCHES = [
         "Overdue charges", _overdue_charges, "due_at", "Check that beat and a worker run, and no provider is paused."
     ),
     Watch("Stuck charges", _stuck_charges, "due_at", "Open the booking's last attempt, and check with the provider."),
+    Watch(
+        "Calls turned away",
+        lambda now: Operation.objects.filter(status="queued", tries__gt=0, created_at__lt=now - timedelta(minutes=1)),
+        "created_at",
+        "The provider answers 401, 403 or 429. Mend our API key or lower the rate cap, and they go out by themselves.",
+    ),
+    Watch(
+        "Unsent calls",
+        lambda now: Operation.objects.filter(status="queued", tries=0, created_at__lt=now - timedelta(minutes=5)),
+        "created_at",
+        "Resume a paused provider, or end the earlier call of the payment that each waits behind.",
+    ),
+    Watch(
+        "Pending calls",
+        _pending_calls,
+        "created_at",
+        "The provider took each and has given no verdict. Check that its webhooks arrive, or resolve the outcome.",
+    ),
     Watch(
         "Unknown outcomes",
         lambda now: Operation.objects.filter(
@@ -94,6 +154,49 @@ WATCHES = [
         "created_at",
         "Failed refunds, late successes, and outcomes that only the provider's dashboard has.",
     ),
+    Watch(
+        "Calls with no provider",
+        lambda _: Operation.objects.filter(run_at__isnull=False, provider__in=_disconnected()),
+        "created_at",
+        "Their provider is no longer connected. Set its API key again, or resolve each outcome.",
+    ),
+    Watch(
+        "Charges with no provider",
+        lambda _: Charge.objects.filter(run_at__isnull=False, provider__in=_disconnected()),
+        "run_at",
+        "Their provider is no longer connected. Set its API key again, or have each guest bring another card.",
+    ),
+    Watch(
+        "Merchants who cannot be paid",
+        lambda _: Merchant.objects.filter(
+            Q(payout_account="") | Q(payout_provider__in=_disconnected()), next_payout_at__isnull=False
+        ),
+        "next_payout_at",
+        "Each has scheduled payouts, and no account at a connected provider. Change the account, or end the schedule.",
+    ),
+    Watch(
+        "Failing payouts",
+        _failing_payouts,
+        "created_at",
+        "The money is back with the merchant, whose schedule will try the same account. Change the account.",
+    ),
+    _overdue("Overdue payouts", Merchant.objects.all, "next_payout_at", "pay_out_merchants"),
+    _overdue("Overdue settlements", Payment.objects.all, "settle_at", "settle_payments"),
+    _overdue("Overdue hold expiries", Payment.objects.all, "expires_at", "expire_holds"),
+    _overdue("Overdue credit expiries", lapsed, "expires_at", "expire_lots"),
+    Watch(
+        "Overdue booking reviews",
+        lambda now: Plan.objects.filter(review_at__lt=now - LATE),
+        "review_at",
+        "A reminder or a deadline waits. Resume the booking's provider, or resume or mend the job review_plans.",
+    ),
+    Watch(
+        "Providers left paused",
+        lambda now: ProviderPause.objects.filter(created_at__lt=now - FORGOTTEN),
+        "created_at",
+        "Resume each once its reason is gone. After a restore, the catch_up command does that.",
+    ),
+    Watch("Jobs left paused", _jobs_left_paused, "idle_since", "None has run for six hours. Resume each."),
     Watch(
         "Unapplied webhooks",
         lambda now: (
@@ -120,7 +223,7 @@ WATCHES = [
         "Undelivered events",
         _undelivered_events,
         "created_at",
-        "An endpoint is refusing them or is switched off. They are sent again by themselves.",
+        "An endpoint is refusing them or is switched off. Mend it, switch it on, or remove it.",
     ),
     Watch(
         "Undelivered spends",
@@ -139,6 +242,12 @@ WATCHES = [
         lambda _: Report.objects.filter(status=Report.Status.MISSING),
         "created_at",
         "Money moved on these days, and no settlement report covers them. Fetch each from the provider, and upload it.",
+    ),
+    Watch(
+        "Stuck uploads",
+        lambda now: Report.objects.filter(run_at__isnull=False, created_at__lt=now - timedelta(hours=1)),
+        "created_at",
+        "No worker has finished these reports in an hour. Look for a failing item, or stop the import.",
     ),
     Watch(
         "Bank payouts in transit",

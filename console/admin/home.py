@@ -33,9 +33,12 @@ def _audit_tile(audit: JobHealth) -> dict[str, object]:
     return tile | {"figure": figure, "note": note, "tone": "good" if figure == "Passed" else "bad"}
 
 
-def _beat_tile(job: JobHealth) -> dict[str, object]:
-    """A job that runs every few seconds stands for them all."""
+def _beat_tile(jobs: dict[str, JobHealth]) -> dict[str, object]:
     tile = {"title": "Background jobs", "advice": "They need beat, a worker and Redis.", "url": url_of(PeriodicTask)}
+    if failing := [name for name, job in jobs.items() if job.is_failing and name != "audit"]:
+        advice = "Read the error, mend its cause, and run the job again."
+        return tile | {"figure": "Failing", "note": ", ".join(failing), "advice": advice, "tone": "bad"}
+    job = jobs["relay_events"]  # It runs every few seconds, so it shows whether any job starts.
     if not (job.run and job.run.succeeded_at):
         return tile | {"figure": "Not yet", "tone": "wait"}
     return tile | ({"figure": "Stopped", "tone": "bad"} if job.is_late else {"figure": "Running", "tone": "good"})
@@ -44,7 +47,7 @@ def _beat_tile(job: JobHealth) -> dict[str, object]:
 @page("")
 def home(request: HttpRequest) -> HttpResponse:
     jobs = {job.name: job for job in job_health()}
-    health = [_audit_tile(jobs["audit"]), _beat_tile(jobs["relay_events"])]
+    health = [_audit_tile(jobs["audit"]), _beat_tile(jobs)]
     health += [_tile(request, watch) for watch in WATCHES if watch.alarming]
     work = [_tile(request, watch) for watch in WATCHES if not watch.alarming]
     coming_due, is_cut_short = charts.coming_due()
@@ -55,7 +58,8 @@ def home(request: HttpRequest) -> HttpResponse:
         troubles=[tile for tile in health if tile["tone"] == "bad"],
         pauses=ProviderPause.objects.all(),
         paused_jobs=[name for name, job in jobs.items() if job.is_paused],
-        health=health,
+        health=[tile for tile in health if tile["tone"]],
+        all_clear=[tile for tile in health if not tile["tone"]],
         work=[tile for tile in work if tile["tone"] and tile["url"]],
         volume=charts.volume(),
         coming_due=coming_due,

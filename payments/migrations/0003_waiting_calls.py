@@ -15,4 +15,12 @@ class Migration(migrations.Migration):
                 name="operation_waiting",
             ),
         ),
+        migrations.AddIndex(
+            model_name="operation",
+            index=models.Index(
+                condition=models.Q(("kind", "payout"), ("status", "failed")),
+                fields=["created_at"],
+                name="payout_failed",
+            ),
+        ),
     ]

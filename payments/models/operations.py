@@ -82,6 +82,7 @@ class Operation(Record):
             models.Index(
                 name="operation_waiting", fields=["created_at"], condition=Q(status__in=["queued", "pending"])
             ),
+            models.Index(name="payout_failed", fields=["created_at"], condition=Q(kind="payout", status="failed")),
             models.Index(name="operation_attention", fields=["created_at"], condition=~Q(attention="")),
         ]
 

@@ -19,7 +19,7 @@ from payments.models import Operation, Payment
 from payments.providers.reports.lines import BadReport
 from payments.providers.reports.spelling import DATE_ORDERS, DECIMAL_MARKS
 from payments.reconciliation import bank, imports
-from payments.reconciliation.models import BankPayout, Break, Report, Row
+from payments.reconciliation.models import BankPayout, Break, Report, Row, UploadPart
 
 ROW_IN_BRIEF = ["kind", "status", "amount", "fee", "net", "ours"]
 
@@ -54,12 +54,29 @@ def upload_report(request: Any) -> HttpResponse:
     return render(request, "console/upload_report.html", title="Upload a report", form=form, back=url_of(Report))
 
 
+class StopImport(Action):
+    label = "Stop import"
+    roles = FINANCE
+
+    @classmethod
+    def offered(cls, target: Report) -> bool:
+        return target.status == Report.Status.WAITING
+
+    def run(self) -> Effect:
+        self.require_offered("The import has ended already.")
+        self.target.refuse(f"{self.user} stopped the import.")
+        self.target.save()
+        UploadPart.within(self.target.subledger).filter(report=self.target.id).delete()
+        return Effect(f"Stops trying to import {self.target.name}. It can be uploaded again.")
+
+
 @admin.register(Report)
 class ReportAdmin(RecordAdmin):
     title, section, icon = "Settlement reports", "Finance", "upload_file"
     roles = BOOKKEEPERS
     columns = ["name", "provider", "status", "first_day", "last_day", "rows", "matched", "breaks", "created_at"]
     facts = ["source"]
+    record_actions = [StopImport]
 
     def list_buttons(self, request: HttpRequest) -> list[Button]:
         return [Button("Upload a report", reverse("admin:upload_report"))] * has_role(request.user, FINANCE)

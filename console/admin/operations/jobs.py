@@ -126,7 +126,8 @@ class JobAdmin(RecordAdmin):
     def show_status(self, row: Any) -> Badge:
         if not row.enabled or row.error:
             return Badge("failed" if row.enabled else "paused")
-        health = JobHealth(row.name, row.schedule.run_every, JobRun(succeeded_at=row.succeeded_at), is_paused=False)
+        run = row.started_at and JobRun(started_at=row.started_at, succeeded_at=row.succeeded_at)
+        health = JobHealth(row.name, row.schedule.run_every, run, is_paused=False)
         return Badge("late" if health.is_late else "active")
 
     def show_every(self, row: PeriodicTask) -> str:

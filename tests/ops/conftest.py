@@ -1,0 +1,1 @@
+from tests.console.conftest import finance, operator  # noqa: F401
