@@ -91,6 +91,7 @@ def test_a_webhook_about_nothing_of_ours_is_dismissed_and_stays_so(world, operat
 
 
 def test_a_person_ends_an_outcome_that_stays_unknown(world, operator, support):
+    world.provider = "adyen"  # It cannot be asked, whereas Stripe's look-up would end this by itself.
     payment = world.pay(token="tok_lost_request")
     world.set_clock(world.now + timedelta(days=8))
     world.advance(minutes=1)
@@ -122,14 +123,15 @@ def test_a_failed_delivery_shows_its_log_and_is_replayed(world, operator):
 
 
 def test_a_paused_provider_gets_nothing_until_it_is_resumed(world, operator):
+    payment = world.hold()
     operator.open(ProviderPause).click("Pause a provider").confirm(provider="stripe", reason="Their outage")
-    payment = world.pay()
+    world.on(payment, "captures", 1000)
     world.advance(hours=6)
     assert ("Stripe is paused" in operator.open("/admin/"), world.moved()) == (True, [])
 
     assert "Done." in operator.open(ProviderPause, "stripe").click("Resume provider").confirm()
     world.advance(minutes=2)
-    assert world.payment(payment)["status"] == "captured"
+    assert world.moved() == [("capture", 1000)]
 
 
 def test_beat_outlives_a_database_that_goes_down_while_it_reads_the_schedules(world, operator):

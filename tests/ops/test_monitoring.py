@@ -132,17 +132,27 @@ def test_every_alert_reads_real_metrics_and_has_its_runbook(world):
 @pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not installed")
 def test_prometheus_raises_the_alerts_from_a_real_scrape(world, tmp_path):
     due_at = world.book()["charges"][1]["due_at"]
-    world.advance()
-    world.set_clock(world.now.fromisoformat(due_at) + timedelta(minutes=16))
+    world.advance(world.now.fromisoformat(due_at) - timedelta(minutes=1))
+    world.sim("faults", rate_limited_rate=1)
+    world.pay()
+    world.set_clock(world.now + timedelta(minutes=17))
     samples = [line.split() for line in scrape(world.key).content.decode().splitlines() if not line.startswith("#")]
     expected = {
         "exp_labels": {"severity": "page", "watch": "overdue_charges"},
         "exp_annotations": {"summary": "overdue_charges: 1", "runbook": "docs/operations.md#moneylate"},
     }
+    turned_away = {
+        "exp_labels": {"severity": "page"},
+        "exp_annotations": {
+            "summary": "A provider answers 401, 403 or 429 to 1 of our calls.",
+            "runbook": "docs/operations.md#callsturnedaway",
+        },
+    }
     case = {
         "input_series": [{"series": series, "values": f"{value}x20"} for series, value in samples],
         "alert_rule_test": [
             {"eval_time": "1m", "alertname": "MoneyLate", "exp_alerts": [expected]},
+            {"eval_time": "1m", "alertname": "CallsTurnedAway", "exp_alerts": [turned_away]},
             {"eval_time": "20m", "alertname": "ItemsNeedAttention", "exp_alerts": []},
         ],
     }

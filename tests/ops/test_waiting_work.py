@@ -163,6 +163,7 @@ def test_the_work_of_a_job_that_does_not_run_shows(world, shown, job, title):
     world.book(), world.hold()
     world.grant(5, expires_at=(world.now + timedelta(days=1)).isoformat())
     world.idle_jobs += (job,)
+    world.sim("faults", webhook_drop_rate=1)  # The provider's own word would end the hold.
 
     world.advance(days=27)
     assert (shown(title), len(alarms())) == (1, 1)
