@@ -36,14 +36,18 @@ def next_due() -> datetime | None:
 
 
 def claim_endpoints() -> list[int]:
-    """Leases the idle endpoints that have something due, so that each has one sender at a time."""
-    if not (due := [endpoint.pk for endpoint in _idle() if _due(endpoint).exists()]):
+    """Leases the idle endpoints that have something due, so that each has one sender at a time.
+
+    Those that keep up come first, since their oldest due event is the most recent.
+    """
+    due = {endpoint.pk: at for endpoint in _idle() if (at := _due(endpoint).aggregate(at=Min("run_at"))["at"])}
+    if not due:
         return []
     with transaction.atomic():
-        claimed = list(_idle().filter(pk__in=due).select_for_update(no_key=True).order_by("pk"))
-        ids = [endpoint.pk for endpoint in claimed]
+        claimed = _idle().filter(pk__in=due).select_for_update(no_key=True).order_by("pk")
+        ids = list(claimed.values_list("pk", flat=True))
         Endpoint.objects.filter(pk__in=ids).update(busy_until=clock.now() + LEASE)
-    return ids
+    return sorted(ids, key=due.__getitem__, reverse=True)
 
 
 def next_batch(endpoint_id: str, size: int) -> tuple[Endpoint, list[Delivery]] | None:

@@ -36,6 +36,7 @@ BATCH_SECONDS = 1  # No call starts later than this after the endpoint's setting
 
 _database = ThreadPoolExecutor(2, "webhook-database")  # Few, so that most of the pool stays free.
 _sending: set[Future[None]] = set()
+_hanging: set[str] = set()  # Endpoints whose last batch timed out. Each gets one call at a time until it answers.
 _stopping = threading.Event()
 
 
@@ -79,13 +80,15 @@ async def _in_database(step: Callable[..., T], *arguments: Any) -> T:
 
 async def _send_all_due(endpoint_id: str) -> None:
     """Batches start small and grow with what the endpoint takes, so a slow one's backlog is not read in vain."""
-    size = SENT_TOGETHER
+    size = 1 if endpoint_id in _hanging else SENT_TOGETHER
     try:
         while not _stopping.is_set() and (due := await _in_database(deliveries.next_batch, endpoint_id, size)):
             answers = await _post_all(*due)
             await _in_database(deliveries.record, answers)
             if all(answer == TimeoutError.__name__ for _, answer in answers):
+                _hanging.add(endpoint_id)
                 break
+            _hanging.discard(endpoint_id)
             size = min(len(answers) * 2 + SENT_TOGETHER, LARGEST_BATCH)
         await _in_database(deliveries.release, endpoint_id)
     except Exception:

@@ -2,6 +2,7 @@ import socket
 import threading
 import time
 from contextlib import contextmanager
+from datetime import timedelta
 
 from django.db import connection
 
@@ -66,6 +67,23 @@ def test_a_call_that_times_out_is_logged_and_tried_again(world, monkeypatch):
         world.advance(minutes=1)
 
     assert [attempt["answer"] for attempt in Delivery.objects.get().attempts] == ["TimeoutError"] * 2
+
+
+def test_an_endpoint_that_hung_gets_one_call_at_a_time_until_it_answers(world, monkeypatch):
+    with receiver() as healthy, silent_server() as url:
+        EndpointFactory(url=url)
+        for _ in range(3):
+            world.grant(100)
+        with monkeypatch.context() as patch:
+            patch.setattr(sender, "TIMEOUT_SECONDS", 0.05)
+            for _ in range(2):
+                world.run_job("relay_events")
+                world.set_clock(world.now + timedelta(minutes=5))
+        assert sorted(len(delivery.attempts) for delivery in Delivery.objects.all()) == [1, 1, 2]
+
+        Endpoint.objects.update(url=healthy.url)
+        world.run_job("relay_events")
+        assert len(healthy.received) == 3
 
 
 def test_an_endpoint_that_is_switched_off_gets_no_more_of_a_backlog_that_is_being_sent(world, monkeypatch):
