@@ -9,7 +9,7 @@ import time
 from collections.abc import Generator, Iterable, Iterator
 from contextvars import copy_context
 from tempfile import TemporaryFile
-from threading import Condition, Semaphore, Thread
+from threading import Condition, Semaphore, Thread, get_ident
 from typing import TypeVar
 
 from django.conf import settings
@@ -20,9 +20,12 @@ from django.utils.http import content_disposition_header
 T = TypeVar("T")
 
 LONGEST_WAIT_SECONDS = 10
-WORK_BETWEEN_PAUSES_SECONDS = 0.0005
+WORK_BETWEEN_PAUSES_SECONDS = 0.001
+REST_PER_WORK = 4  # So beside other requests, a writer takes a fifth of the process's time at most.
+ROWS_READ_TOGETHER = 500  # There is no pause while they are decoded.
 BLOCK_BYTES = 64 * 1024
 
+request_threads: set[int] = set()  # Those that are answering a request, other than for a download.
 _writers = Semaphore(settings.EXPORTS_AT_ONCE)
 
 
@@ -36,6 +39,7 @@ class TooManyDownloads(Exception):
 def download(filename: str, text: Iterable[str], content_type: str = "text/plain") -> StreamingHttpResponse:
     """`text` is read in another thread, so give it a generator. An error before its first piece is raised here."""
     connection.close()  # Or the requests that wait for their turn would use up the pool.
+    request_threads.discard(get_ident())
     spool = Spool()
     if not _writers.acquire(timeout=LONGEST_WAIT_SECONDS):
         spool.file.close()
@@ -55,17 +59,19 @@ def download(filename: str, text: Iterable[str], content_type: str = "text/plain
 
 
 def with_pauses(rows: Iterable[T]) -> Iterator[T]:
-    """Lets other threads run between rows.
+    """Gives way, between rows, to the requests that are being answered.
 
     Python runs one thread at a time. Beside a busy one, a request would wait out the whole switch interval
     after each of its queries.
     """
-    pause_at = 0.0
+    pause_at, worked_until = 0.0, time.thread_time()
     for row in rows:
         yield row
         if time.monotonic() > pause_at:
-            time.sleep(1e-6)
-            pause_at = time.monotonic() + WORK_BETWEEN_PAUSES_SECONDS
+            worked_seconds = time.thread_time() - worked_until
+            # The shortest sleep is enough to let in a request that has just arrived.
+            time.sleep(worked_seconds * REST_PER_WORK if request_threads else 1e-6)
+            pause_at, worked_until = time.monotonic() + WORK_BETWEEN_PAUSES_SECONDS, time.thread_time()
 
 
 class Spool:

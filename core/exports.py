@@ -40,9 +40,9 @@ def cell(value: object) -> object:
 
 def csv_text(header: Sequence[str], rows: Iterable[Iterable[object]]) -> Iterator[str]:
     lines = chain([header], rows)
-    while batch := list(islice(lines, ROWS_SENT_TOGETHER)):
+    for first in lines:
         text = io.StringIO()
-        csv.writer(text).writerows(map(cell, row) for row in batch)
+        csv.writer(text).writerows(map(cell, row) for row in chain([first], islice(lines, ROWS_SENT_TOGETHER - 1)))
         yield text.getvalue()
 
 

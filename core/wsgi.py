@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from io import BytesIO
+from threading import get_ident
 from typing import Any
 from wsgiref.types import StartResponse, WSGIEnvironment
 
@@ -10,6 +11,7 @@ from django.core.handlers.wsgi import WSGIHandler
 from django.db import close_old_connections
 
 from core.api.middleware import API_PREFIX
+from core.downloads import request_threads
 
 
 class Application(WSGIHandler):
@@ -24,7 +26,11 @@ class Application(WSGIHandler):
             # Django takes a body of no stated length to be empty. One byte too many makes it refuse a long one.
             body = environ["wsgi.input"].read(settings.DATA_UPLOAD_MAX_MEMORY_SIZE + 1)
             environ["CONTENT_LENGTH"], environ["wsgi.input"] = str(len(body)), BytesIO(body)
-        response: Any = super().__call__(environ, start_response)
+        request_threads.add(get_ident())  # Exports give way to it.
+        try:
+            response: Any = super().__call__(environ, start_response)
+        finally:
+            request_threads.discard(get_ident())
         if getattr(response, "streaming", True):
             close_old_connections()  # The request ends only once its reader has had everything, which may be never.
             return response

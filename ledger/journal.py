@@ -11,7 +11,7 @@ from django.db import transaction
 from django.http import StreamingHttpResponse
 from msgspec import Meta
 
-from core.downloads import download, with_pauses
+from core.downloads import ROWS_READ_TOGETHER, download, with_pauses
 from core.exports import Amount, csv_text
 from core.fields import Body
 from core.money import CREDITS, to_major
@@ -110,7 +110,8 @@ def beancount(query: Between) -> Iterator[str]:
         legs = entries.order_by("posted_at", "posting", "id").values_list(
             "posted_at", "posting", "kind", "cause", "account", "party", "amount", "currency"
         )
-        for (posted_at, posting, kind, cause), own_legs in groupby(with_pauses(legs.iterator()), lambda leg: leg[:4]):
+        postings = groupby(with_pauses(legs.iterator(ROWS_READ_TOGETHER)), lambda leg: leg[:4])
+        for (posted_at, posting, kind, cause), own_legs in postings:
             last_day = calendar.day_of(posted_at)
             head = f'\n{last_day} * {_quoted(kind)}\n  posting: {posting}\n  cause: "{cause}"\n'
             yield head + "".join(_leg(*leg[4:]) for leg in own_legs)

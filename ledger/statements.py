@@ -9,6 +9,7 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
+from core.downloads import ROWS_READ_TOGETHER
 from core.paging import page_of
 from ledger.models import Entry
 from ledger.reporting import Between, Money, Row, link
@@ -39,7 +40,8 @@ class Lines:
     opening: Callable[[], int | None] = lambda: None  # Read with the entries, so that both are from one snapshot.
 
     def __iter__(self) -> Iterator[EntryRow]:
-        return _running(self.entries.values_list(*COLUMNS).order_by("posted_at", "pk").iterator(), self.opening())
+        entries = self.entries.values_list(*COLUMNS).order_by("posted_at", "pk")
+        return _running(entries.iterator(ROWS_READ_TOGETHER), self.opening())
 
     def page(self, position: Any, limit: int) -> tuple[list[EntryRow], Any]:
         after, balance = position or (None, self.opening())

@@ -1,15 +1,18 @@
 """Exports hold the database only while they are written, and never for their readers."""
 
+import time
 import tracemalloc
 from contextlib import ExitStack, closing, contextmanager
 from io import BytesIO
 from itertools import count
 from threading import Event, Thread
 from threading import enumerate as threads
+from types import SimpleNamespace
 from wsgiref.util import setup_testing_defaults
 
 import pytest
 from django.conf import settings
+from django.core.signals import request_started
 from django.db import connection
 from django.test import Client as Browser
 
@@ -170,3 +173,32 @@ def test_a_download_that_fails_midway_does_not_end_as_if_it_were_whole_and_gives
         begun.set()
         with pytest.raises(ZeroDivisionError):
             response.getvalue()
+
+
+def test_an_export_rests_while_a_request_is_being_answered_and_only_then(quiet_world, monkeypatch):
+    def rests():
+        def slow_rows():
+            for _ in range(10):
+                until = time.thread_time() + 0.002
+                while time.thread_time() < until:
+                    pass
+                yield ["row"]
+
+        slept = []
+        with monkeypatch.context() as patched:
+            patched.setattr(downloads, "time", SimpleNamespace(**vars(time) | {"sleep": slept.append}))
+            at_once(lambda: csv_download("slow.csv", ["header"], slow_rows()).getvalue())
+        return sum(slept)
+
+    def during_a_request(**_):
+        beside_a_request.append(rests())
+
+    beside_a_request = []
+    request_started.connect(during_a_request)
+    try:
+        environ = {"PATH_INFO": "/health/live"}
+        setup_testing_defaults(environ)
+        application(environ, lambda *_: None)
+    finally:
+        request_started.disconnect(during_a_request)
+    assert rests() < 0.001 < 0.07 < beside_a_request[0]
