@@ -141,9 +141,6 @@ def _start_attempt(stale: Charge, number: int) -> None:
             outdone = state.running and _key(charge, charge.attempts)
             charge.schedule(None)
             charge.attempts = number - 1
-            # The guest may have brought another card since. The one that we know of stays refused.
-            refusal, plan.card_refusal = plan.card_refusal, ""
-            attempts.start(state, charge)
-            plan.card_refusal = refusal
+            attempts.send(state, charge)  # Even if the card that we know of is barred: another may have come since.
         if outdone:  # A later attempt was made, so this one had failed.
             outcomes.record(Operation.load(outdone), outcomes.failure("superseded"))

@@ -17,7 +17,7 @@ from core.models import Delivery, Event, JobRun, SetAside
 from payments.models import Dispute, Merchant, Operation, Payment, ProviderEvent, ProviderPause
 from payments.models.merchants import ProviderName
 from payments.reconciliation.models import BankPayout, Break, Report
-from schedules.models import WAITING, Charge, Plan
+from schedules.models import LEFT_OWING, WAITING, Charge, Plan
 from wallets import spends
 from wallets.lots import lapsed
 
@@ -262,6 +262,13 @@ WATCHES = [
         lambda _: Plan.objects.filter(deadline_at__isnull=False, status=Plan.Status.PAST_DUE),
         "deadline_at",
         "Each is cancelled at its deadline unless the guest brings a card.",
+        alarming=False,
+    ),
+    Watch(
+        "Bookings left owing",
+        lambda _: Plan.objects.filter(LEFT_OWING),
+        "created_at",
+        "An extra, or a charge during the stay, has failed. Use another card, retry, or waive it.",
         alarming=False,
     ),
     Watch(

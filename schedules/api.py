@@ -36,6 +36,13 @@ class Cancellation(Body):
     version: Version | None = None
 
 
+class PlanRefund(Body):
+    amount: Amount
+    reason: Text
+    plan: UUID | None = None
+    version: Version | None = None
+
+
 class AttemptView(msgspec.Struct):
     id: UUID = msgspec.field(name="payment")
     created_at: datetime
@@ -153,3 +160,15 @@ def cancel_plan(call: Call, booking: Name, body: Cancellation) -> PlanView:
     """Refunds what the policy, or `keep`, does not leave to the hotel. Nothing is charged afterwards."""
     asked: dict[str, Any] = msgspec.structs.asdict(body) | {"reason": body.reason or ""}
     return _change(call, booking, lambda plan, id_: services.cancel(plan, id_, asked_by=call.client.name, **asked))
+
+
+@route("POST", "plans/<booking>/refunds", keyed=True, fingerprint="refund_plan")
+def refund_plan(call: Call, booking: Name, body: PlanRefund) -> PlanView:
+    """Gives money back at once, and never charges it again. By default, from the latest plan that holds any."""
+
+    def refund(latest: Plan, change_id: UUID) -> None:
+        plan = found(Plan.within(latest.subledger).filter(id=body.plan).first()) if body.plan else None
+        asked: dict[str, Any] = {"asked_by": call.client.name, "reason": body.reason, "version": body.version}
+        services.refund(plan or services.plan_to_refund(latest), change_id, body.amount, **asked)
+
+    return _change(call, booking, refund)

@@ -7,12 +7,9 @@ from core.ids import derived_id
 from payments import services as payments
 from payments.models import Payment
 from payments.providers.base import NEVER_RETRY
-from schedules import times
+from schedules import cards, times
 from schedules.models import Charge
 from schedules.state import PlanState
-
-# Counts the retries that people ask for too. Stripe advises at most eight, which fits every card network's limit.
-MOST_DECLINES = 9
 
 
 def payment_id(charge: Charge) -> UUID:
@@ -21,13 +18,16 @@ def payment_id(charge: Charge) -> UUID:
 
 
 def start(state: PlanState, charge: Charge) -> None:
+    if refusal := cards.refusal(state):
+        charge.start()
+        fail(state, charge, refusal)
+    else:
+        send(state, charge)
+
+
+def send(state: PlanState, charge: Charge) -> None:
     plan = state.plan
     charge.start()
-    if plan.card_refusal:
-        fail(state, charge, plan.card_refusal)
-        return
-    if plan.is_opening:
-        plan.await_provider()  # The card before this one may have asked for the cardholder.
     charge.attempts += 1
     payment = payments.authorize(
         payment_id(charge),
@@ -35,6 +35,7 @@ def start(state: PlanState, charge: Charge) -> None:
         charge.amount,
         plan.currency,
         plan.card,
+        terms=plan.terms(),
         product=Payment.Product.PLAN,
         owner=charge.id,
         reference=plan.booking,
@@ -54,7 +55,7 @@ def abandon(state: PlanState) -> None:
 def succeed(state: PlanState, charge: Charge, payment: Payment) -> None:
     charge.succeed(payment.amount)
     if state.plan.is_opening:
-        state.plan.run()
+        state.plan.run(is_past_due=False)
     state.tell("charge_succeeded", charge, payment=payment.id)
 
 
@@ -64,8 +65,8 @@ def fail(state: PlanState, charge: Charge, code: str, retry_not_before: datetime
     charge.failure_code = code
     if code != "cancelled":
         charge.declines += 1
-    if code in NEVER_RETRY or charge.declines >= MOST_DECLINES:
-        plan.card_refusal = code
+    if retry_not_before and cards.refusal(state):
+        retry_not_before = None
     if not plan.is_live and code == "cancelled":
         charge.cancel()
     elif not plan.is_live:
@@ -81,6 +82,5 @@ def fail(state: PlanState, charge: Charge, code: str, retry_not_before: datetime
         state.tell("charge_retrying", charge, reason=code)
     else:
         charge.fail(code)
-        plan.deadline_at = plan.deadline_at or times.deadline(plan)
         state.tell("charge_failed", charge, audience="hotel", reason=code)
         state.tell("card_needed", charge, audience="guest", reason="declined" if code in NEVER_RETRY else code)

@@ -1,3 +1,6 @@
+from datetime import timedelta
+
+from core import clock
 from core.invariants import invariant, offenders
 
 
@@ -19,23 +22,29 @@ def plans_add_up() -> list[str]:
            ) a ON (a.subledger, a.plan_id) = (p.subledger, p.id)
            WHERE paid - p.refunded + open + waived <> total
               OR (paid, p.disputed) <> (coalesce(captured, 0), coalesce(a.disputed, 0))
-              OR refund_owed <> greatest(p.refunded - coalesce(sent_back, 0) - p.disputed, 0)
-              OR p.refunded < sent_back
+              OR refund_owed <> greatest(p.refunded - coalesce(sent_back, 0) - refunded_elsewhere - p.disputed, 0)
+              OR p.refunded < greatest(sent_back + refunded_elsewhere, promised)
               OR CASE WHEN status IN ('cancelled', 'declined') THEN open <> running OR waiting > 0
                       ELSE open IS DISTINCT FROM running + unpaid END"""
     )
 
 
-@invariant("Every plan with money open has a charge lined up, a deadline, or one attempt that is still open")
+@invariant("Every plan with money open has a charge lined up, one open attempt or a deadline, or is listed as owing")
 def no_plan_is_forgotten() -> list[str]:
+    """Only a failed extra, or a failure during the stay, is left owing. The hotel's date can be a day ahead."""
     return offenders(
         """SELECT booking, status, open, attempts AS open_attempts, running FROM schedules_plan p JOIN (
                SELECT c.subledger, plan_id, count(a.id) AS attempts, count(c.run_at) AS lined_up,
-                   count(*) FILTER (WHERE c.status = 'in_progress') AS running
+                   count(*) FILTER (WHERE c.status = 'in_progress') AS running,
+                   bool_and(extra) FILTER (WHERE c.status = 'failed') AS only_extras_failed
                FROM schedules_charge c LEFT JOIN payments_payment a
                    ON (a.subledger, a.owner) = (c.subledger, c.id) AND a.status IN ('processing', 'requires_action')
                GROUP BY 1, 2
            ) c ON (c.subledger, c.plan_id) = (p.subledger, p.id)
            WHERE attempts <> running OR running > 1
-              OR open > 0 AND running + lined_up = 0 AND (deadline_at IS NULL OR review_at IS NULL)"""
+              OR open > 0 AND running + lined_up = 0 AND CASE
+                  WHEN deadline_at IS NOT NULL THEN review_at IS NULL
+                  ELSE status <> 'past_due' OR only_extras_failed IS NULL OR NOT only_extras_failed AND check_in > %s
+              END""",
+        clock.now().date() + timedelta(days=1),
     )

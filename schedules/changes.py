@@ -15,10 +15,14 @@ def apply(state: PlanState, change: Change) -> None:
         change.drop()
     else:
         change.apply(plan)
+        has_risen = (change.total or 0) > plan.total
         plan.total = change.total or plan.total
         plan.forgiven += change.waive or 0
         if change.check_in and change.check_in != plan.check_in:
             _move(state, change.check_in)
+        if has_risen and change.created_at >= times.stay_begins_at(plan):
+            for charge in state.unpaid:  # They share the extra.
+                charge.extra = True
         if change.card:
             _replace_card(state, change.card)
         if change.cancel:
@@ -54,7 +58,6 @@ def _move(state: PlanState, check_in: date) -> None:
 def _replace_card(state: PlanState, card: dict[str, str]) -> None:
     plan = state.plan
     if (card["token"], card["provider"]) != (plan.token, plan.provider):
-        plan.card_refusal = ""
         for charge in state.charges:
             charge.declines = 0
     plan.token, plan.customer, plan.provider = card["token"], card.get("customer", ""), card["provider"]

@@ -7,7 +7,7 @@ from django_fsm import GET_STATE, FSMField, transition
 
 from core.models import Subledger
 from core.records import Record, Sibling, append_only, due_index, folded
-from payments.models.merchants import ProviderName, merchant_link
+from payments.models.merchants import AgreedTerms, ProviderName, merchant_link
 from payments.routing import Card
 
 
@@ -24,13 +24,14 @@ class PlanStatus(models.TextChoices):
 OPENING = [PlanStatus.PROCESSING, PlanStatus.REQUIRES_ACTION]
 RUNNING = [PlanStatus.ACTIVE, PlanStatus.PAST_DUE, PlanStatus.PAID]
 LIVE = [*OPENING, *RUNNING]
+LEFT_OWING = Q(status="past_due", deadline_at=None)  # A charge has failed for good, and the booking stands.
 
 
 def booking_subledger(booking: str) -> Subledger:
     return Subledger.named("booking", booking)
 
 
-class Plan(Record):
+class Plan(Record, AgreedTerms):
     Status = PlanStatus
 
     booking = models.TextField()
@@ -40,10 +41,12 @@ class Plan(Record):
     check_in = models.DateField()
     time_zone = models.TextField()
     policy = models.JSONField(help_text="Pairs of days before check-in and the percent that is not owed.")
+    charge_window_start = models.TimeField()
+    charge_window_end = models.TimeField()
+    card_update_hours = models.PositiveSmallIntegerField()
     provider = models.TextField(choices=ProviderName)
     token = models.TextField()
     customer = models.TextField()
-    card_refusal = models.TextField(default="", help_text="A decline after which the card may not be tried again.")
 
     status = FSMField(choices=PlanStatus, default=PlanStatus.PROCESSING)
     version = models.IntegerField(default=0)
@@ -55,6 +58,9 @@ class Plan(Record):
     forgiven = models.BigIntegerField(default=0, help_text="Waived on purpose, not for being too small to charge.")
     disputed = models.BigIntegerField(default=0)
     refund_owed = models.BigIntegerField(default=0, help_text="The part of `refunded` that is not on its way.")
+    promised = models.BigIntegerField(default=0, help_text="The least that `refunded` can be, whatever is still open.")
+    duplicated = models.BigIntegerField(default=0, help_text="The part of `paid` that paid a charge a second time.")
+    refunded_elsewhere = models.BigIntegerField(default=0, help_text="Paid back by the hotel itself, not to a card.")
     deadline_at = models.DateTimeField(null=True, help_text="When it is cancelled for want of a card that pays.")
     review_at = models.DateTimeField(null=True, help_text="Its next reminder or deadline.")
 
@@ -63,6 +69,7 @@ class Plan(Record):
             due_index("plan_review_due", "review_at"),
             models.Index(name="plan_time", fields=["created_at"]),
             due_index("plan_deadline", "deadline_at"),
+            models.Index(name="plan_left_owing", fields=["created_at"], condition=LEFT_OWING),
             models.Index(folded("booking"), name="plan_search"),
             models.Index(name="plan_check_in", fields=["check_in"]),
         ]
@@ -110,12 +117,12 @@ class Plan(Record):
     def ask_cardholder(self) -> None:
         pass
 
-    @transition(status, LIVE, GET_STATE(lambda self: self._standing(), RUNNING))
-    def run(self) -> None:
+    @transition(status, LIVE, GET_STATE(lambda self, is_past_due: self._standing(is_past_due), RUNNING))
+    def run(self, is_past_due: bool) -> None:
         pass
 
-    def _standing(self) -> PlanStatus:
-        return PlanStatus.PAST_DUE if self.deadline_at else PlanStatus.ACTIVE if self.open else PlanStatus.PAID
+    def _standing(self, is_past_due: bool) -> PlanStatus:
+        return PlanStatus.PAST_DUE if is_past_due else PlanStatus.ACTIVE if self.open else PlanStatus.PAID
 
     @transition(status, OPENING, PlanStatus.DECLINED)
     def decline(self) -> None:
@@ -160,6 +167,7 @@ class Charge(Record):
     declines = models.SmallIntegerField(default=0, help_text="In a row, on the plan's present card.")
     failure_code = models.TextField(default="")
     defaulted = models.BooleanField(default=False, help_text="It has failed for good at least once.")
+    extra = models.BooleanField(default=False, help_text="The total rose after full payment, or during the stay.")
     reminded = models.BooleanField(default=False)
 
     class Meta:
@@ -229,6 +237,7 @@ class Change(Record):
     check_in = models.DateField(null=True)
     card = models.JSONField(null=True)
     waive = models.BigIntegerField(null=True)
+    refund = models.BigIntegerField(null=True)
     cancel = models.BooleanField(default=False)
     keep = models.BigIntegerField(null=True)
     before = models.JSONField(default=dict)

@@ -9,7 +9,8 @@ from core import clock
 from payments.history import payment_changed
 from payments.models import Operation, Payment
 from payments.outcomes import CAPTURE_FAILED
-from schedules import attempts
+from payments.providers.base import Kind
+from schedules import attempts, cards, refunds
 from schedules.models import RUNNING, Charge, Plan
 from schedules.state import PlanState
 from schedules.upkeep import editing
@@ -19,18 +20,29 @@ from schedules.upkeep import editing
 def follow_payment(payment: Payment, operation: Operation | None, **_: Any) -> None:
     if payment.product != Payment.Product.PLAN:
         return
-    with editing(Plan.load(Charge.load(payment.owner).plan_id)) as state:
-        if operation and operation.external and operation.status == Operation.Status.SUCCEEDED:
-            # Made at the provider's dashboard: it settles what the plan owed, and the rest is waived.
-            state.plan.forgiven += max(operation.amount - state.plan.refund_owed, 0)
+    plan = Plan.load(Charge.load(payment.owner).plan_id)
+    refund = operation if operation and operation.kind == Kind.REFUND else None
+    with editing(plan) as state:
+        was_running = state.running
+        if refund and refund.external and refund.status == Operation.Status.SUCCEEDED:
+            refunds.grant(plan, refund.amount)  # It was made at the provider's dashboard.
         _follow_charge(state, state.charge(payment.owner), operation)
+    if refund and refund.status == Operation.Status.FAILED and not plan.refund_owed:
+        refunds.failed(plan, [payment]).update(attention="")  # A higher total or a chargeback has made up for it.
+    if was_running and state.running is was_running and _overtakes(state, was_running, payment):
+        attempts.abandon(state)
+
+
+def _overtakes(state: PlanState, running: Charge, payment: Payment) -> bool:
+    """Whether the news of this payment makes the attempt in progress a duplicate, or bars its card."""
+    return bool(payment.captured and (payment.owner == running.id or (payment.disputed and cards.refusal(state))))
 
 
 def _follow_charge(state: PlanState, charge: Charge, operation: Operation | None) -> None:
     """Looks at every attempt, since an earlier one can still succeed or fail days later."""
     tried = {payment.id: payment for payment in state.payments() if payment.owner == charge.id}
     latest = tried[attempts.payment_id(charge)]
-    paid = next((payment for payment in tried.values() if payment.captured), None)
+    paid = next((payment for payment in reversed(tried.values()) if payment.captured), None)
     if latest.processing:
         return
     if latest.status == Payment.Status.REQUIRES_ACTION:
@@ -54,8 +66,9 @@ def _await_cardholder(state: PlanState, charge: Charge, payment: Payment) -> Non
 
 
 def _follow_failure(state: PlanState, charge: Charge, code: str, retry_not_before: datetime | None) -> None:
-    if code == "resolved_by_staff":  # An outage swallowed the attempt, which says nothing about the card.
+    if code == cards.RESOLVED_BY_STAFF:  # An outage swallowed the attempt, which says nothing about the card.
         retry_not_before = clock.now()
     elif code == "cancelled" and state.plan.status in RUNNING and not state.has_card_waiting():
-        code = "authentication_required"  # We cancelled it because it asked for the cardholder.
+        # We cancelled it ourselves: its card was barred meanwhile, or else it asked for the cardholder.
+        code = cards.refusal(state) or "authentication_required"
     attempts.fail(state, charge, code, retry_not_before)

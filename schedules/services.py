@@ -7,17 +7,20 @@ from uuid import UUID
 import msgspec
 
 from core import clock
+from core.money import display
 from core.refusals import Invalid, Refusal, Refused
 from payments import routing
+from payments import services as payments
 from payments.models import Merchant
 from payments.routing import Card
-from schedules import attempts, terms, upkeep
+from schedules import attempts, cards, refunds, terms, upkeep
 from schedules.models import Change, Charge, Plan
 from schedules.state import PlanState
 from schedules.upkeep import editing
 
 
 def create(plan_id: UUID, offer: terms.Terms, merchant: Merchant) -> None:
+    """The caller holds the card's lock too."""
     state = terms.draft(plan_id, offer, merchant)
     previous = Plan.latest_for(offer.booking)
     if previous and previous.merchant_id != merchant.id:
@@ -25,6 +28,7 @@ def create(plan_id: UUID, offer: terms.Terms, merchant: Merchant) -> None:
     if previous and (previous.is_live or previous.open):
         raise Refused(Refusal.PLAN_EXISTS)
     state.plan.number = previous.number + 1 if previous else 1
+    state.locked_token = offer.card.token
     state.tell("created")
     upkeep.finish(state)
 
@@ -32,6 +36,10 @@ def create(plan_id: UUID, offer: terms.Terms, merchant: Merchant) -> None:
 def _require_live(plan: Plan, version: int | None = None) -> None:
     if not plan.is_live:
         raise Refused(Refusal.PLAN_ENDED, f"The plan is {plan.status}.")
+    _require_version(plan, version)
+
+
+def _require_version(plan: Plan, version: int | None) -> None:
     if version is not None and version != plan.version:
         raise Refused(Refusal.STALE_VERSION, f"The plan is at version {plan.version}.")
 
@@ -98,6 +106,34 @@ def cancel(
     _ask(plan, change_id, asked_by=asked_by, reason=reason, keep=keep, cancel=True)
 
 
+def plan_to_refund(latest: Plan) -> Plan:
+    """The booking's latest plan that holds money. A cancelled one may have been followed by another."""
+    plans = Plan.within(latest.subledger).order_by("-number")
+    return next((plan for plan in plans if refunds.held(PlanState.load(plan))), latest)
+
+
+def refund(plan: Plan, change_id: UUID, amount: int, *, asked_by: str, reason: str, version: int | None = None) -> None:
+    """Sends the amount back at once, whatever is still open. Beyond what the plan owed already, it is waived."""
+    _require_version(plan, version)
+    with editing(plan) as state:
+        if state.running:
+            raise Refused(Refusal.PAYMENT_PROCESSING, "A charge is in progress. Ask again when it has ended.")
+        asked = Change(id=change_id, subledger=plan.subledger, plan=plan, version=plan.version, refund=amount)
+        asked.asked_by, asked.reason = asked_by, reason
+        asked.apply(plan)
+        asked.save()
+        held, paid_by = refunds.held(state), state.payments()
+        if amount > held or refunds.send(state, paid_by, amount, asked) < amount:
+            for payment in paid_by:
+                payments.require_no_dispute(payment)
+            if amount > held:
+                raise Refused(Refusal.EXCEEDS_CAPTURED, f"{display(held, plan.currency)} can be refunded.")
+            unit = max(routing.adapter(payment.provider).unit(plan.currency) for payment in paid_by)
+            raise Invalid("amount", f"Expected a multiple of {unit} ({display(unit, plan.currency)})")
+        refunds.grant(plan, amount)
+        state.tell("refunded", change=change_id, amount=amount, reason=reason)
+
+
 def _idle_unpaid(state: PlanState, charge_id: UUID) -> Charge:
     _require_live(state.plan)
     if state.running:
@@ -110,7 +146,9 @@ def _idle_unpaid(state: PlanState, charge_id: UUID) -> Charge:
 def retry_charge(plan: Plan, charge_id: UUID) -> None:
     with editing(plan) as state:
         charge = _idle_unpaid(state, charge_id)
-        if plan.card_refusal:
+        if (refusal := cards.refusal(state)) == cards.CHARGED_BACK:
+            raise Refused(Refusal.BLOCKED, "The guest has disputed a charge on this card. Ask for another.")
+        if refusal:
             raise Refused(Refusal.BLOCKED, "The card networks forbid another try on this card.")
         if not charge.declines:
             raise Refused(Refusal.BLOCKED, "The charge has not been declined. Move it to charge it early.")
@@ -136,5 +174,17 @@ def extend_deadline(plan: Plan, by: timedelta) -> None:
 
 def resend_refunds(plan: Plan) -> None:
     with editing(plan) as state:
-        if not upkeep.failed_refunds(plan, state.payments()).update(attention=""):
+        if not refunds.failed(plan, state.payments()).update(attention=""):
             raise Refused(Refusal.NOTHING_TO_REFUND, "No refund of this plan has failed.")
+
+
+def note_refund_elsewhere(plan: Plan) -> None:
+    """The hotel has itself paid what no card would take. It has those funds still, so nothing is posted."""
+    with editing(plan) as state:
+        if state.running:
+            raise Refused(Refusal.PAYMENT_PROCESSING)
+        if not plan.refund_owed:
+            raise Refused(Refusal.NOTHING_TO_REFUND, "The plan owes the guest nothing.")
+        for payment in state.payments():
+            payments.require_no_dispute(payment)
+        plan.refunded_elsewhere += plan.refund_owed

@@ -12,6 +12,7 @@ from core import clock
 from core.events.outbox import emit
 from core.fields import fill
 from payments.models import Payment
+from schedules import times
 from schedules.models import UNPAID, Change, Charge, Plan
 
 
@@ -47,6 +48,7 @@ class ChargeFacts(msgspec.Struct):
 class PlanState:
     plan: Plan
     charges: list[Charge]
+    locked_token: str = ""  # The card whose lock the caller holds, beside the booking's.
     news: list[tuple[str, Charge | None, dict[str, Any]]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -63,6 +65,17 @@ class PlanState:
     @property
     def unpaid(self) -> list[Charge]:
         return sorted((charge for charge in self.charges if charge.status in UNPAID), key=lambda charge: charge.due_at)
+
+    @property
+    def defaulted(self) -> list[Charge]:
+        """The charges that have failed for good and are still owed, though another attempt may be under way."""
+        owed = [*self.unpaid, *filter(None, [self.running])] if self.plan.is_live else []
+        return [charge for charge in owed if charge.defaulted]
+
+    @property
+    def before(self) -> PlanFacts:
+        """The plan as it was loaded."""
+        return self._facts_before[0]
 
     @property
     def to_remind(self) -> list[Charge]:
@@ -84,6 +97,10 @@ class PlanState:
     def has_card_waiting(self) -> bool:
         return any(change.card for change in self.pending_changes())
 
+    def is_staying_by(self, moment: datetime) -> bool:
+        """Whether the stay has begun by then. A guest who has never paid anything is not taken to have come."""
+        return moment > times.stay_begins_at(self.plan) and any(payment.authorized for payment in self.payments())
+
     def tell(self, event_type: str, charge: Charge | None = None, **data: Any) -> None:
         self.news.append((f"plan.{event_type}", charge, data))
 
@@ -102,7 +119,7 @@ class PlanState:
             record.save()
         facts = msgspec.to_builtins(fill(PlanFacts, plan))
         for event_type, charge, data in self.news:
-            if event_type == "plan.card_needed" and not plan.deadline_at:
+            if event_type == "plan.card_needed" and plan.status != Plan.Status.PAST_DUE:
                 continue  # A change that waited for the charge has made the card needless.
             about = {"charge": fill(ChargeFacts, charge)} if charge else {}
             emit(plan.subledger, event_type, facts | about | data, merchant=plan.merchant_id)

@@ -89,6 +89,8 @@ def _review(plan_id: UUID) -> None:
                 # We were down, so the guest may not have been able to bring a card. They get that time back.
                 plan.deadline_at = now + min(now - plan.deadline_at, timedelta(days=1))
                 state.tell("deadline_extended")
+            if plan.deadline_at and plan.deadline_at <= now and state.is_staying_by(plan.deadline_at):
+                plan.deadline_at = None  # It was extended into the stay, so the amount stays owed.
             for charge in state.to_remind:
                 if charge.due_at <= now + times.REMINDER_LEAD:
                     charge.reminded = True

@@ -20,13 +20,17 @@ def today(plan: Plan) -> date:
     return clock.now().astimezone(plan.zone).date()
 
 
+def stay_begins_at(plan: Plan) -> datetime:
+    return _instant(plan, plan.check_in, time())
+
+
 def due_at(plan: Plan, days_before_check_in: int | None, now: datetime) -> datetime:
     """A hash of the booking picks its second in the window, so the load is even and a preview is exact."""
     if days_before_check_in is None:
         return now
     day = plan.check_in - timedelta(days=days_before_check_in)
-    start = _instant(plan, day, plan.merchant.charge_window_start)
-    window = _instant(plan, day, plan.merchant.charge_window_end) - start
+    start = _instant(plan, day, plan.charge_window_start)
+    window = _instant(plan, day, plan.charge_window_end) - start
     offset = digest(plan.booking) % max(int(window.total_seconds()), 1)
     return max(start + timedelta(seconds=offset), now)
 
@@ -50,4 +54,4 @@ def latest_deadline(plan: Plan) -> datetime:
 
 
 def deadline(plan: Plan) -> datetime:
-    return min(clock.now() + timedelta(hours=plan.merchant.card_update_hours), latest_deadline(plan))
+    return min(clock.now() + timedelta(hours=plan.card_update_hours), latest_deadline(plan))

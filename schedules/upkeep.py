@@ -1,22 +1,22 @@
 """After anything happens to a plan, this works out what follows: figures, refunds and the next charge.
 
-Whatever was paid beyond the plan's price is refunded, and whatever is missing is open. The rest is waived.
+Whatever was promised back or paid beyond the price is refunded, and whatever is missing is open. The rest is waived.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 
-from django.db.models import QuerySet, Sum
+from celery import shared_task
 
 from core import clock
 from core.ids import derived_id
-from payments import services as payments
-from payments.models import Operation, Payment
-from payments.models.operations import Attention
-from payments.providers.base import Kind
+from core.jobs import each, wake
+from core.locks import commit, home_of
+from payments.models import Payment
+from payments.risk import paying_with
 from payments.routing import adapter
-from schedules import amounts, attempts, changes, times
+from schedules import amounts, attempts, changes, refunds, times
 from schedules.models import WAITING, Charge, Plan
 from schedules.state import PlanState
 
@@ -37,12 +37,12 @@ def finish(state: PlanState) -> None:
         for change in state.pending_changes():
             changes.apply(state, change)
         _count(state, attempts_so_far)
-        _send_refunds(plan, attempts_so_far)
+        refunds.send_owed(state, attempts_so_far)
         _line_up(state)
         if plan.status == Plan.Status.DECLINED:  # Perhaps only now, by a risk rule.
             _count(state, attempts_so_far)
     if owed_before and not plan.refund_owed:
-        failed_refunds(plan, attempts_so_far).update(attention="")  # The debt was settled some other way.
+        refunds.failed(plan, attempts_so_far).update(attention="")  # The debt was settled some other way.
     _set_standing(state)
     state.save()
 
@@ -50,10 +50,12 @@ def finish(state: PlanState) -> None:
 def _count(state: PlanState, attempts_so_far: list[Payment]) -> None:
     plan = state.plan
     in_flight = state.running.amount if state.running else 0
-    sent_back = sum(payment.all_refunds for payment in attempts_so_far)
+    sent_back = refunds.sent_back(plan, attempts_so_far)
     plan.paid = sum(payment.captured for payment in attempts_so_far)
     plan.disputed = sum(payment.disputed for payment in attempts_so_far)
-    plan.refunded = max(sent_back, plan.paid + in_flight - plan.price)
+    refunds.promise_duplicates(state, attempts_so_far)
+    plan.promised = min(plan.promised, plan.paid)  # Nothing is owed of a capture that has failed.
+    plan.refunded = max(sent_back, plan.promised, plan.paid + in_flight - plan.price)
     # A chargeback has already given the guest that much.
     plan.refund_owed = max(plan.refunded - sent_back - plan.disputed, 0)
     missing = plan.price - (plan.paid - plan.refunded) - in_flight
@@ -95,28 +97,10 @@ def _add_charge(state: PlanState) -> Charge:
         days_before_check_in=last.days_before_check_in,
         due_at=times.due_at(plan, last.days_before_check_in, clock.now()),
         provider=plan.provider,
+        extra=plan.paid >= state.before.paid,  # Otherwise it stands in for a capture that has failed.
     )
     state.charges.append(charge)
     return charge
-
-
-def failed_refunds(plan: Plan, attempts_so_far: list[Payment]) -> QuerySet[Operation]:
-    refunds = Operation.within(plan.subledger).filter(payment__in=attempts_so_far, kind=Kind.REFUND)
-    return refunds.filter(attention=Attention.REFUND_OWED)
-
-
-def _send_refunds(plan: Plan, attempts_so_far: list[Payment]) -> None:
-    """To the cards that paid, the latest first. A refund that failed is sent again only by a person."""
-    if not plan.refund_owed:
-        return
-    held_back = failed_refunds(plan, attempts_so_far).aggregate(amount=Sum("amount", default=0))["amount"]
-    for payment in reversed(attempts_so_far):
-        amount = min(plan.refund_owed - int(held_back), payment.refundable)
-        amount -= amount % adapter(payment.provider).unit(plan.currency)
-        if amount > 0 and not payments.open_dispute(payment):
-            refund_id = derived_id(plan.subledger, payment.id, "refund", payment.version)
-            payments.refund(payment, refund_id, amount, "Owed by the plan", owed=True)
-            plan.refund_owed -= amount
 
 
 def _line_up(state: PlanState) -> None:
@@ -131,16 +115,55 @@ def _line_up(state: PlanState) -> None:
         if charge.status == Charge.Status.SCHEDULED:
             charge.run_at = charge.next_attempt_at if is_next else None
     if unpaid and unpaid[0].run_at and (unpaid[0].next_attempt_at or now) <= now:
-        attempts.start(state, unpaid[0])
+        _start(state, unpaid[0])
+
+
+def _start(state: PlanState, charge: Charge) -> None:
+    plan = state.plan
+    if plan.is_opening:
+        plan.await_provider()  # The card before this one may have asked for the cardholder.
+    if plan.is_opening and state.locked_token != plan.token:
+        # The velocity rule counts under the card's lock, and locks are taken in order, so it is too late for that here.
+        wake(open_plans, [plan.id])
+    else:
+        attempts.start(state, charge)
+
+
+@shared_task(name="open_plans")
+def open_plans(plan_ids: list[str]) -> None:
+    """Starts the charge at booking on a card that has replaced the first. The scan makes up for a lost message."""
+    each(plan_ids, _open)
+
+
+def _open(plan_id: str) -> None:
+    seen = Plan.load(plan_id)
+
+    def start() -> None:
+        with editing(Plan.load(plan_id)) as state:
+            state.locked_token = seen.token
+
+    commit(start, home_of(seen.id), *paying_with(seen.card)["also_lock"])
 
 
 def _set_standing(state: PlanState) -> None:
     plan, running = state.plan, state.running
-    if not any(charge.defaulted for charge in [*state.unpaid, *filter(None, [running])]) or not plan.is_live:
-        plan.deadline_at = None
+    _set_deadline(state)
     plan.review_at = None
-    if plan.is_live and not (plan.is_opening and running):
-        plan.run()
+    is_opening = plan.is_opening and (running or any(charge.due_at <= clock.now() for charge in state.unpaid))
+    if plan.is_live and not is_opening:
+        plan.run(is_past_due=bool(state.defaulted))
         reminders = [charge.due_at - times.REMINDER_LEAD for charge in state.to_remind]
         # The deadline waits for an attempt in progress, however long an outage makes that.
         plan.review_at = min(filter(None, [*reminders, None if running else plan.deadline_at]), default=None)
+    was_left_owing = state.before.status == Plan.Status.PAST_DUE and not state.before.deadline_at
+    if state.defaulted and not plan.deadline_at and not was_left_owing:
+        state.tell("left_owing", state.defaulted[0], audience="hotel")
+
+
+def _set_deadline(state: PlanState) -> None:
+    """No booking is cancelled for an extra, or once its stay has begun. What has failed then stays owed."""
+    plan = state.plan
+    if all(charge.extra for charge in state.defaulted):
+        plan.deadline_at = None
+    elif not plan.deadline_at and not state.is_staying_by(deadline := times.deadline(plan)):
+        plan.deadline_at = deadline

@@ -37,6 +37,7 @@ class PlanNews(PlanFacts):
     charge: ChargeFacts | UnsetType = UNSET
     payment: UUID | UnsetType = UNSET
     change: UUID | UnsetType = UNSET
+    amount: int | UnsetType = UNSET
     reason: str | UnsetType = UNSET
     audience: Literal["guest", "hotel"] | UnsetType = UNSET
 
@@ -97,7 +98,7 @@ EVENTS: dict[str, tuple[type[Struct], str]] = {
     "plan": (
         PlanNews,
         "created requires_action declined charge_upcoming charge_succeeded charge_retrying charge_failed"
-        " card_needed deadline_extended change_pending changed cancelled updated",
+        " card_needed left_owing deadline_extended change_pending changed refunded cancelled updated",
     ),
     "purchase": (PurchaseNews, "credited failed refund_pending refunded charged_back restored"),
     "spend": (SpendNews, "created undelivered refunded"),

@@ -37,6 +37,7 @@ def example_bodies(check_in: str) -> dict[str, dict[str, Any]]:
         "preview_plan": terms,
         "create_plan": terms,
         "change_plan": {"total": 50_000},
+        "refund_plan": {"amount": 2000, "reason": "A noisy room"},
         "cancel_plan": {"reason": "The guest asked", "keep": 8000},
         "create_pack": {"id": "handful", "merchant": "example", "credits": 500, "prices": {"EUR": 499, "JPY": 700}},
         "buy_pack": {"pack": "handful", "currency": "EUR", "card": _CARD},

@@ -17,6 +17,7 @@ _OWN = {
     "create_plan": "plan_exists",
     "change_plan": "plan_ended stale_version",
     "cancel_plan": "plan_ended stale_version",
+    "refund_plan": "exceeds_captured payment_disputed payment_processing stale_version",
     "create_pack": "already_exists",
     "buy_pack": "wallet_blocked",
     "refund_purchase": "payment_processing payment_disputed nothing_to_refund refund_changed",

@@ -18,7 +18,7 @@ from payments.reconciliation.outstanding import open_items
 from sandbox.client import ask_simulator, movements
 from sandbox.simulator.records import INCOMING
 from sandbox.trials.workload import PAID_ON_SCHEDULE, PROVIDERS, Workload
-from schedules.models import Charge, Plan
+from schedules.models import LEFT_OWING, Charge, Plan
 from wallets.models import Lot, Purchase, Spend
 
 LONGEST_CALM = timedelta(days=30)  # For the last plan's check-in, retries and deadline, and for every hold to lapse.
@@ -100,7 +100,7 @@ def unfinished() -> list[str]:
         Purchase.objects.filter(status__in=["started", "charged", "refund_pending"]).exclude(
             pk__in=with_staff.exclude(owner=None).values("owner")
         ),
-        Plan.objects.filter(open__gt=0).exclude(
+        Plan.objects.filter(~LEFT_OWING, open__gt=0).exclude(
             pk__in=Charge.objects.filter(pk__in=with_staff.values("owner")).values("plan")
         ),
         ProviderEvent.objects.exclude(status=ProviderEvent.Status.APPLIED),

@@ -24,7 +24,8 @@ def test_an_agent_rescues_a_booking_before_its_deadline(world, support):
     assert "was declined: card expired. The booking cancels on 3 Feb 2027, 00:00 CET, hotel time, unless" in page
 
     page = page.click("Extend deadline").confirm()
-    assert "The booking cancels on 5 Feb 2027, 00:00 CET" in page
+    assert "until 5 Feb 2027, 00:00 CET, hotel time. The stay has begun by then" in page
+    assert "The booking stands, and 200.00 EUR stays owed" in page
     page.click("Retry now").confirm()
     assert len(world.plan()["charges"][1]["attempts"]) == 2
 
@@ -110,3 +111,33 @@ def test_two_lines_on_a_statement_are_told_apart(world, support):
     page = support.find(world.pay(20_000, reference="a")["id"])
     assert ("A released hold, not a charge" in page, "duplicate" in page) == (True, False)
     assert "likely a duplicate" in support.find(world.pay(20_000, reference="a")["id"])
+
+
+def test_a_cancelled_booking_gets_a_further_refund(world, support):
+    world.book()
+    world.post("plans/b1/cancel", {"keep": 8000})
+    form = support.find("b1").click("Refund guest")
+    assert "80.00 EUR can be refunded" in form.confirm(amount="81")
+    page = form.confirm(amount="80")
+    assert ("80.00 EUR refunded" in page, page.href("Refund guest")) == (True, None)
+    assert world.moved() == [("capture", 20_000), ("refund", 12_000), ("refund", 8000)]
+
+
+def test_a_failed_extra_is_listed_until_another_card_pays_it(world, support):
+    world.book(token="tok_ok_once", check_in="2027-01-05")
+    world.post("plans/b1/changes", {"total": 41_500})
+    world.advance(days=10)
+    page = support.open(Plan).click("Bookings left owing").click("b1")
+    assert "The booking stands, and 15.00 EUR stays owed" in page
+    assert all(page.href(action) for action in ("Retry now", "Waive"))
+    page.click("Use another card").confirm(provider="stripe", token="tok_ok")
+    assert world.plan()["status"] == "paid"
+    assert "Nothing here" in support.open(Plan).click("Bookings left owing")
+
+
+def test_a_refund_that_the_hotel_paid_itself_leaves_the_work_list(world, finance):
+    world.book(token="tok_refund_fails")
+    world.post("plans/b1/cancel", {"keep": 15_000})
+    world.advance(days=2)
+    assert "still owed" not in finance.find("b1").click("Refunded another way").confirm()
+    assert "Nothing here" in finance.open(Operation).click("Calls that need a person")

@@ -80,3 +80,11 @@ def resolve_as_failed(world):
     """A person declares that the one open operation moved no money."""
     with locked(Operation, Operation.objects.get(ended_at=None).id) as operation:
         findings.resolve(operation, succeeded=False, reference="", reason="Not at the provider")
+
+
+def refund(world, amount, booking="b1", *, key="", **body):
+    return world.post(f"plans/{booking}/refunds", {"amount": amount, "reason": "A noisy room"} | body, key=key)
+
+
+def pay_in_full(world, token="tok_ok", **more):
+    return world.book(token=token, parts=parts((100, None)), **more)

@@ -12,7 +12,7 @@ import pytest
 from core.invariants import run_checks
 from core.jobs import JOBS
 from payments.models import Operation
-from tests.schedules.helpers import cancel, change, dashboard_refund, parts
+from tests.schedules.helpers import cancel, change, dashboard_refund, parts, refund
 
 GOOD_CARDS = ["tok_ok", "tok_ok_once", "tok_lost_reply", "tok_lost_request", "tok_webhook_first", "tok_pending"]
 GOOD_CARDS += ["tok_refund_fails", "tok_capture_fails", "tok_recaptured"]
@@ -28,7 +28,7 @@ class Booking:
     name: str
     total: int
     tokens: list = field(default_factory=list)
-    given_at_dashboard: int = 0
+    given_back: int = 0  # By the API or at a dashboard, beyond what the plan owed.
     keep: int | None = None
     attempts_when_cancelled: int | None = None
 
@@ -99,9 +99,23 @@ class Run:
                 if self.dice.random() < 0.5:
                     self.disputes.append(self.world.dispute(attempt["payment"], amount))
                 else:
+                    booking.given_back += max(amount - self.world.plan(booking.name)["refund_owed"], 0)
                     dashboard_refund(self.world, attempt, amount)
-                    booking.given_at_dashboard += amount
                 return
+
+    def refund(self, booking):
+        before = self.world.plan(booking.name)
+        held = before["paid"] - before["refunded"] + before["refund_owed"]
+        amount = self.dice.randint(1, max(held, 0) + 20)
+        plan = refund(self.world, amount, booking.name)
+        if plan.http == 200:
+            waived = max(amount - before["refund_owed"], 0)
+            assert (plan["refunded"], plan["open"]) == (before["refunded"] + waived, before["open"])
+            booking.given_back += waived
+        elif plan["code"] == "exceeds_captured":
+            assert amount > held - before["disputed"]
+        else:
+            assert plan["code"] in ("payment_processing", "payment_disputed"), plan
 
     def end_dispute(self, _=None):
         if self.disputes:
@@ -130,7 +144,7 @@ class Run:
 
     def step(self):
         weights = {self.new_total: 5, self.new_dates: 2, self.new_card: 3, self.cancel: 1, self.money_back: 2}
-        weights |= {self.end_dispute: 1, self.wait: 5, self.go_down: 1, self.trouble: 2}
+        weights |= {self.end_dispute: 1, self.wait: 5, self.go_down: 1, self.trouble: 2, self.refund: 4}
         [act] = self.dice.choices(list(weights), list(weights.values()))
         act(self.dice.choice(self.bookings))
 
@@ -155,14 +169,19 @@ class Run:
     def check_ending(self, booking):
         plan, moved = self.check_against_simulator(booking)
         kept = plan["paid"] - plan["refunded"]
-        assert (plan["open"], plan["pending_changes"]) == (0, [])
+        assert (plan["status"] == "past_due", plan["deadline_at"], plan["pending_changes"]) == (
+            plan["open"] > 0,
+            None,
+            [],
+        )
         assert plan["refund_owed"] <= moved["refund_failed"]
         if plan["status"] == "declined":
             assert kept == 0
         else:
             assert plan["total"] == booking.total
-        if plan["status"] == "paid":
-            assert booking.total - booking.given_at_dashboard - LARGEST_MINIMUM < kept <= booking.total
+        if plan["status"] in ("paid", "past_due"):
+            price = max(booking.total - booking.given_back, 0)
+            assert price - LARGEST_MINIMUM < kept + plan["open"] <= price
         if booking.keep is not None:
             assert kept <= booking.keep
 

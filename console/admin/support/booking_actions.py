@@ -4,13 +4,16 @@ from typing import Any
 from django import forms
 
 from console.kit.actions import Action, Effect, MoneyField
+from console.kit.card_numbers import refuse_card_numbers
 from console.kit.display import moment
-from console.roles import AGENTS
-from core import clock
+from console.roles import AGENTS, MANAGERS
+from core import clock, fields
 from core.exports import Amount
 from core.money import display, to_major
 from core.refusals import Invalid, Refusal, Refused
-from schedules import services, upkeep
+from payments.models.merchants import ProviderName
+from payments.routing import Card
+from schedules import cards, refunds, services
 from schedules.models import Charge, Plan
 from schedules.state import PlanState
 
@@ -44,12 +47,38 @@ class RetryCharge(PlanAction):
     @classmethod
     def offered(cls, target: Plan) -> bool:
         charge = next_charge(target)
-        return bool(charge and charge.declines and not target.card_refusal)
+        return bool(charge and charge.declines and not cards.refusal(PlanState.load(target)))
 
     def run(self) -> Effect:
         charge = self.charge()
         services.retry_charge(self.target, charge.id)
         return Effect(f"Tries the card again for {self.money(charge.amount)}.")
+
+
+class ReplaceCard(PlanAction):
+    label = "Use another card"
+    provider = forms.ChoiceField(choices=ProviderName.choices)
+    token = forms.CharField(
+        max_length=255, validators=[refuse_card_numbers], help_text="Of a card that the guest saved at the provider."
+    )
+    customer = forms.CharField(max_length=255, required=False, validators=[refuse_card_numbers])
+
+    @classmethod
+    def offered(cls, target: Plan) -> bool:
+        return target.status == Plan.Status.PAST_DUE
+
+    @classmethod
+    def suggest(cls, target: Plan) -> dict[str, Any]:
+        return {"provider": target.provider, "customer": target.customer}
+
+    def run(self) -> Effect:
+        self.require_offered("The booking is not past due.")
+        plan, charge = self.target, self.charge()
+        card = fields.convert({name: value for name, value in self.cleaned_data.items() if value}, Card, "card")
+        services.change(plan, self.id, asked_by=self.user.username, card=card, reason=self.reason)
+        if cards.refusal(PlanState.load(plan)):
+            raise Refused(Refusal.BLOCKED, "This card may not be charged again for this booking.")
+        return Effect(f"Tries the new card for {self.money(charge.amount)}, and uses it from then on.")
 
 
 class MoveCharge(PlanAction):
@@ -83,7 +112,9 @@ class ExtendDeadline(PlanAction):
     def run(self) -> Effect:
         plan = self.target
         services.extend_deadline(plan, timedelta(hours=self.cleaned_data["hours"]))
-        return Effect(f"Gives the guest until {moment(plan.deadline_at, plan.zone)}, hotel time.")  # type: ignore[arg-type]
+        until = f"Gives the guest until {moment(plan.deadline_at, plan.zone)}, hotel time."  # type: ignore[arg-type]
+        stands = " The stay has begun by then, so the booking is no longer cancelled."
+        return Effect(until + stands * PlanState.load(plan).is_staying_by(plan.deadline_at))  # type: ignore[arg-type]
 
 
 class Waive(PlanAction):
@@ -99,6 +130,22 @@ class Waive(PlanAction):
         services.change(plan, self.id, asked_by=self.user.username, waive=amount, reason=self.reason)
         back = f", and refunds {self.money(plan.refunded - refunded)}" if plan.refunded > refunded else ""
         sentence = f"Waives {self.money(amount)}{back}. {self.money(plan.open)} is then still due."
+        return Effect(sentence, Amount(amount, plan.currency))
+
+
+class RefundBooking(PlanAction):
+    label = "Refund guest"
+    amount = MoneyField()
+
+    @classmethod
+    def offered(cls, target: Plan) -> bool:
+        return bool(refunds.held(PlanState.load(target)))
+
+    def run(self) -> Effect:
+        plan, amount = self.target, self.minor("amount", self.target.currency)
+        services.refund(plan, self.id, amount, asked_by=self.user.username, reason=self.reason)
+        due = f" {self.money(plan.open)} is still due." if plan.open else ""
+        sentence = f"Refunds {self.money(amount)} to the card, and never charges it again.{due}"
         return Effect(sentence, Amount(amount, plan.currency))
 
 
@@ -132,7 +179,7 @@ class ResendRefunds(PlanAction):
 
     @classmethod
     def offered(cls, target: Plan) -> bool:
-        return bool(target.refund_owed) and upkeep.failed_refunds(target, PlanState.load(target).payments()).exists()
+        return bool(target.refund_owed) and refunds.failed(target, PlanState.load(target).payments()).exists()
 
     def run(self) -> Effect:
         owed = self.target.refund_owed
@@ -140,3 +187,17 @@ class ResendRefunds(PlanAction):
         return Effect(
             f"Sends {self.money(owed - self.target.refund_owed)}, which the guest is owed, to the card again."
         )
+
+
+class NoteRefundElsewhere(PlanAction):
+    label = "Refunded another way"
+    roles = MANAGERS
+
+    @classmethod
+    def offered(cls, target: Plan) -> bool:
+        return bool(target.refund_owed)
+
+    def run(self) -> Effect:
+        owed = Amount(self.target.refund_owed, self.target.currency)
+        services.note_refund_elsewhere(self.target)
+        return Effect(f"Notes that the hotel has itself paid the guest {display(*owed)}. No money moves here.", owed)

@@ -16,6 +16,7 @@ from core.money import display
 from payments.models import Operation, Payment
 from payments.providers.base import Kind
 from schedules.models import Change, Charge, Plan
+from schedules.refunds import duplicates
 from schedules.state import PlanState
 
 
@@ -45,10 +46,12 @@ def standing(state: PlanState) -> str:
     if charge.next_attempt_at:
         when = f"on {moment(charge.next_attempt_at, plan.zone)}, hotel time."
         parts.append(f"The next try is {when}" if parts else f"{part} will be charged {when}")
-    if plan.deadline_at:
+    if plan.deadline_at and not state.is_staying_by(plan.deadline_at):
         parts.append(
             f"The booking cancels on {moment(plan.deadline_at, plan.zone)}, hotel time, unless the card is updated."
         )
+    elif plan.status == Plan.Status.PAST_DUE:
+        parts.append(f"The booking stands, and {money(plan.open)} stays owed until it is paid or waived.")
     return " ".join(parts) + owed
 
 
@@ -65,6 +68,8 @@ def described(change: Change, currency: str) -> str:
         parts.append("A new card")
     if change.waive:
         parts.append(f"{money(change.waive)} waived")
+    if change.refund:
+        parts.append(f"{money(change.refund)} refunded")
     if change.cancel:
         parts.append("Cancelled" + ("" if change.keep is None else f", keeping up to {money(change.keep)}"))
     return ". ".join(parts)
@@ -80,12 +85,9 @@ def _changes(plan: Plan) -> Iterator[Item]:
 
 def _attempts(state: PlanState, payments: list[Payment]) -> Table:
     """Settles a claim of being charged twice: two parts, or one part that was really charged twice."""
-    rows, charged = [], set()
+    rows, twice = [], duplicates(state, payments)
     for payment in payments:
-        seen = wording.on_statement(payment) + (
-            ": a duplicate" if payment.captured and payment.owner in charged else ""
-        )
-        charged |= {payment.owner} if payment.captured else set()
+        seen = wording.on_statement(payment) + (": a duplicate" if payment in twice else "")
         part = link(Payment, payment.id, _part(state, state.charge(payment.owner)))
         amount = Amount(payment.amount, payment.currency)
         rows.append(
@@ -98,15 +100,18 @@ def _attempts(state: PlanState, payments: list[Payment]) -> Table:
 class PlanAdmin(RecordAdmin):
     title, section, icon = "Bookings", "", "hotel"
     columns = ["booking", "status", "total", "paid", "refunded", "open", "merchant", "check_in", "deadline_at"]
-    facts = ["time_zone", "policy", "provider", "created_at", "version", "id"]
+    facts = ["time_zone", "policy", "fee_bps", "settlement_days", "provider", "created_at", "version", "id"]
     money_fields = ["total", "paid", "refunded", "open"]
     headings = {"open": "Still due", "check_in": "Check-in"}
     filters = ["created_at__gte", "created_at__lt"]
     record_actions = [
         do.RetryCharge,
+        do.ReplaceCard,
         do.ExtendDeadline,
         do.MoveCharge,
         do.ResendRefunds,
+        do.NoteRefundElsewhere,
+        do.RefundBooking,
         do.Waive,
         do.CancelBooking,
         AddNote,
