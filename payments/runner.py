@@ -159,6 +159,8 @@ def send_again(operation: Operation, why: str) -> None:
     operation.requeue()
     history.log(operation, f"{operation.kind}.sent_again", why)
     turns.start(operation)
+    if operation.kind == Kind.AUTHORIZE:  # Its plan may have been cancelled meanwhile, and can now stop it.
+        history.payment_changed.send(Payment, payment=Payment.load(operation.payment_id), operation=operation)
 
 
 def call_of(operation: Operation) -> Call:

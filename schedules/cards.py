@@ -7,11 +7,11 @@ from itertools import takewhile
 from operator import attrgetter
 
 from payments.models import Payment
+from payments.outcomes import RESOLVED_BY_STAFF
 from payments.providers.base import NEVER_RETRY
 from schedules.state import PlanState
 
 CHARGED_BACK = "charged_back"
-RESOLVED_BY_STAFF = "resolved_by_staff"
 # Counts the retries that people ask for too. Stripe advises at most eight, which fits every card network's limit.
 MOST_DECLINES = 9
 

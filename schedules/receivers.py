@@ -8,7 +8,7 @@ from django.dispatch import receiver
 from core import clock
 from payments.history import payment_changed
 from payments.models import Operation, Payment
-from payments.outcomes import CAPTURE_FAILED
+from payments.outcomes import CAPTURE_FAILED, RESOLVED_BY_STAFF
 from payments.providers.base import Kind
 from schedules import attempts, cards, refunds
 from schedules.models import RUNNING, Charge, Plan
@@ -29,13 +29,16 @@ def follow_payment(payment: Payment, operation: Operation | None, **_: Any) -> N
         _follow_charge(state, state.charge(payment.owner), operation)
     if refund and refund.status == Operation.Status.FAILED and not plan.refund_owed:
         refunds.failed(plan, [payment]).update(attention="")  # A higher total or a chargeback has made up for it.
-    if was_running and state.running is was_running and _overtakes(state, was_running, payment):
+    # A late success or a chargeback can overtake an attempt, and one that an outage swallowed is queued again.
+    may_stop = payment.captured or (operation and operation.status == Operation.Status.QUEUED)
+    if may_stop and was_running and state.running is was_running and _is_unwanted(state, was_running):
         attempts.abandon(state)
 
 
-def _overtakes(state: PlanState, running: Charge, payment: Payment) -> bool:
-    """Whether the news of this payment makes the attempt in progress a duplicate, or bars its card."""
-    return bool(payment.captured and (payment.owner == running.id or (payment.disputed and cards.refusal(state))))
+def _is_unwanted(state: PlanState, running: Charge) -> bool:
+    """Whether the attempt in progress would not be started now."""
+    is_paid = any(payment.captured for payment in state.payments() if payment.owner == running.id)
+    return is_paid or not state.plan.is_live or state.has_card_waiting() or bool(cards.refusal(state))
 
 
 def _follow_charge(state: PlanState, charge: Charge, operation: Operation | None) -> None:
@@ -66,7 +69,7 @@ def _await_cardholder(state: PlanState, charge: Charge, payment: Payment) -> Non
 
 
 def _follow_failure(state: PlanState, charge: Charge, code: str, retry_not_before: datetime | None) -> None:
-    if code == cards.RESOLVED_BY_STAFF:  # An outage swallowed the attempt, which says nothing about the card.
+    if code == RESOLVED_BY_STAFF:  # An outage swallowed the attempt, which says nothing about the card.
         retry_not_before = clock.now()
     elif code == "cancelled" and state.plan.status in RUNNING and not state.has_card_waiting():
         # We cancelled it ourselves: its card was barred meanwhile, or else it asked for the cardholder.

@@ -2,6 +2,8 @@
 
 from datetime import time, timedelta
 
+import pytest
+
 from payments.models import Merchant
 from tests.schedules.helpers import LATER, change, deadline, due, parts, refund
 
@@ -16,13 +18,14 @@ def test_later_parts_and_extras_pay_the_fee_of_the_booking_after_its_delay(world
     assert world.funds() == (0, 0, 41_000 - 4100 - 3 * 25, 0)
 
 
-def test_the_fee_is_kept_on_a_refund_if_that_was_agreed_at_booking(world):
-    Merchant.objects.update(fee_bps=1000, keep_fee_on_refund=True)
+@pytest.mark.parametrize(("is_kept", "debt"), [(True, 4000), (False, 0)])
+def test_a_refund_keeps_or_returns_the_fee_as_agreed_at_booking(world, is_kept, debt):
+    Merchant.objects.update(fee_bps=1000, keep_fee_on_refund=is_kept)
     plan = world.book(parts=LATER)
-    Merchant.objects.update(keep_fee_on_refund=False)
+    Merchant.objects.update(keep_fee_on_refund=not is_kept)
     world.advance(due(plan), days=3)
     refund(world, 40_000)
-    assert world.funds() == (0, 0, 0, 4000)
+    assert world.funds() == (0, 0, 0, debt)
 
 
 def test_the_charge_window_and_the_time_for_a_new_card_are_those_of_the_booking(world):

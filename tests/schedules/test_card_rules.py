@@ -64,6 +64,16 @@ def test_each_of_two_cards_that_alternate_is_tried_nine_times(world):
     assert (times_sent("tok_declined"), times_sent("tok_declined-2")) == (9, 9)
 
 
+def test_a_booking_that_was_never_sent_is_declined_and_does_not_count_against_its_card(world):
+    ProviderPause.objects.create(provider="stripe", reason="Incident")
+    for _ in range(9):
+        world.book()
+        world.advance(minutes=12)
+    assert [event["reason"] for event in told(world, "declined")] == ["not_sent"] * 9
+    ProviderPause.objects.all().delete()
+    assert (world.book()["status"], world.moved()) == ("active", [("capture", 20_000)])
+
+
 def test_cards_swapped_into_opening_plans_at_one_moment_count_each_other(world, provider):
     RiskRule.objects.create(kind="velocity", limit=2)
     bookings = [f"b{number}" for number in range(6)]

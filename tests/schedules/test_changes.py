@@ -232,6 +232,14 @@ def test_a_cancellation_stops_an_attempt_that_was_never_sent(world):
     assert world.moved() == []
 
 
+def test_a_charge_that_a_long_outage_swallowed_is_not_sent_again_once_the_booking_is_cancelled(world):
+    second_part_in_flight(world)
+    cancel(world, keep=8000)
+    world.set_clock(world.now + timedelta(hours=30))
+    assert figures(recover(world)) == ("cancelled", 20_000, 12_000, 0, 32_000)
+    assert world.moved() == [("capture", 20_000), ("refund", 12_000)]
+
+
 def test_a_cancellation_that_races_the_scan_leaves_the_hotel_only_what_it_keeps(world):
     for number in range(4):
         plan = world.book(booking=f"b{number}", token=f"tok_ok-{number}")
