@@ -152,17 +152,17 @@ def test_a_pause_holds_charges_and_deadlines(world):
     assert (world.plan()["status"], world.plan("b2")["status"]) == ("past_due", "paid")
 
 
-def test_an_attempt_that_a_long_outage_swallowed_is_tried_again_with_no_deadline(world):
+def test_an_attempt_that_a_long_outage_swallowed_is_tried_again_with_no_deadline(world, provider):
     world.sim("faults", outage=True)
     world.advance(due(world.book(parts=LATER)))
     world.set_clock(world.now + timedelta(days=9))
     world.sim("faults")
     world.advance()
-    assert (world.plan()["status"], charges(world.plan())) == ("active", [("in_progress", 40_000)])
-
-    resolve_as_failed(world)
-    world.advance(hours=2)
-    assert (world.plan()["status"], told(world, "card_needed")) == ("paid", [])
+    if provider == "adyen":  # It has no look-up to prove that nothing moved, so a person decides.
+        assert (world.plan()["status"], charges(world.plan())) == ("active", [("in_progress", 40_000)])
+        resolve_as_failed(world)
+        world.advance(hours=2)
+    assert (world.plan()["status"], told(world, "card_needed"), world.moved()) == ("paid", [], [("capture", 40_000)])
 
 
 def test_a_stolen_card_is_never_sent_again_and_the_guest_is_not_told_why(world):
