@@ -164,7 +164,7 @@ WATCHES = [
         "Charges with no provider",
         lambda _: Charge.objects.filter(run_at__isnull=False, provider__in=_disconnected()),
         "run_at",
-        "Their provider is no longer connected. Set its API key again, or have each guest bring another card.",
+        "Their provider is no longer connected. Set its API key again until these bookings have other cards.",
     ),
     Watch(
         "Merchants who cannot be paid",

@@ -1,5 +1,6 @@
 """What a person decides about an operation that its provider has left without an outcome."""
 
+from django.conf import settings
 from msgspec.structs import replace
 
 from core.records import folds_like
@@ -15,6 +16,8 @@ NEED_A_REFERENCE = (Kind.AUTHORIZE, Kind.REFUND, Kind.PAYOUT)
 
 def check_with_provider(operation: Operation, *, succeeded: bool, reference: str = "") -> Outcome:
     """Refuses a finding that the provider contradicts. It calls the provider, so hold no transaction."""
+    if operation.provider not in settings.PROVIDERS:
+        return Outcome(result=Result.UNKNOWN)  # It is no longer connected, so the person's word stands.
     provider, name = adapter(operation.provider), operation.get_provider_display()
     call = runner.call_of(operation)
     reference = reference or (operation.provider_reference if operation.is_open else "")

@@ -12,6 +12,7 @@ from uuid import UUID
 
 import msgspec
 from celery import Task, shared_task
+from django.conf import settings
 from django.db import connection
 from django.db.models import QuerySet
 
@@ -25,7 +26,7 @@ from payments.models.operations import Attention
 from payments.models.operations import OperationStatus as Status
 from payments.providers.base import Call, Kind, Outcome, Result
 from payments.providers.outcomes import NOT_FOUND
-from payments.routing import adapter
+from payments.routing import ADAPTERS, adapter
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +48,9 @@ class Claim:
 
 
 def unpaused() -> QuerySet[Operation]:
-    return Operation.objects.exclude(provider__in=ProviderPause.objects.values("provider"))
+    """Calls to a provider that is no longer connected wait too."""
+    connected = Operation.objects.filter(provider__in=list(settings.PROVIDERS))
+    return connected.exclude(provider__in=ProviderPause.objects.values("provider"))
 
 
 def unsent_checkouts() -> QuerySet[Operation]:
@@ -147,7 +150,7 @@ def _key_age(operation: Operation) -> timedelta:
 
 
 def _key_is_remembered(operation: Operation) -> bool:
-    return _key_age(operation) < adapter(operation.provider).key_lifetime - KEY_MARGIN
+    return _key_age(operation) < ADAPTERS[operation.provider].key_lifetime - KEY_MARGIN
 
 
 def may_be_sent_again(operation: Operation) -> bool:

@@ -127,6 +127,20 @@ def test_work_for_a_provider_that_is_no_longer_connected_shows_at_once(world, pr
     assert alarms() == {}
 
 
+def test_a_call_to_a_provider_that_is_gone_for_good_can_be_resolved(world, provider, settings, finance):
+    hold = world.hold()
+    world.advance()
+    world.on(hold, "captures", 1000)
+    [other] = settings.PROVIDERS.keys() - {provider}
+
+    with providers_set_to(settings, {other: settings.PROVIDERS[other]}):
+        world.advance(minutes=2)
+        assert alarms() == {"calls_with_no_provider": 1}
+        capture = Operation.objects.get(kind="capture")
+        assert "Done." in finance.open(Operation, capture.pk).click("Resolve outcome").confirm(finding="failed")
+        assert alarms() == {}
+
+
 def test_a_payout_schedule_with_no_account_shows_until_it_is_ended(world, operator, shown):
     MerchantFactory(id="unscheduled", payout_account="")
     MerchantFactory(id="scheduled", payout_account="", payout_every_days=1)
