@@ -1,15 +1,18 @@
 """Credits going into and out of lots, each with its posting. The caller holds the player's subledger."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import F, QuerySet
+from django.db.models import Q, QuerySet
 
 from core import clock
 from core.events.outbox import emit
 from core.money import CREDITS
 from core.tables import Above
+from core.unit import unit_of_work
 from ledger.chart import Account, Code
 from ledger.services import Move, post
 from wallets import valuation
@@ -18,7 +21,7 @@ from wallets.models import CLAIMED, Lot, Wallet
 Amounts = Sequence[Sequence[int]]  # Pairs of a lot's ID and a number of credits.
 
 
-def add(
+def add_lots(
     kind: str,
     wallet: Wallet,
     origin: UUID,
@@ -46,118 +49,194 @@ def add(
             moves.append(Move(wallet.account(source), lot.account, credits))
     post(kind, origin, CREDITS, *moves)
     if debtors:
-        tidy(wallet)
+        expire_and_repay(wallet)
 
 
-def _change(subledger: int, amounts: Amounts, sign: int) -> list[tuple[Account, int]]:
-    lots = Lot.within(subledger)
-    for lot_id, credits in amounts:
-        lots.filter(pk=lot_id).update(remaining=F("remaining") + sign * credits)
-    by_id = lots.in_bulk([lot_id for lot_id, _ in amounts])
-    return [(by_id[lot_id].account, credits) for lot_id, credits in amounts]
-
-
-def take_out(kind: str, cause: UUID, target: Account, amounts: Amounts) -> None:
-    moves = [Move(lot, target, credits) for lot, credits in _change(target.subledger, amounts, -1)]
-    post(kind, cause, CREDITS, *moves)
-    valuation.follow(kind, target.subledger)
-
-
-def put_back(kind: str, cause: UUID, source: Account, amounts: Amounts) -> None:
-    """Follow it with `tidy`, since a lot may have lapsed or been charged back."""
-    moves = [Move(source, lot, credits) for lot, credits in _change(source.subledger, amounts, 1)]
-    post(kind, cause, CREDITS, *moves)
-    valuation.follow(kind, source.subledger)
-
-
-def set_claim(wallet: Wallet, lot: Lot, claim: int) -> int:
-    """Makes `claim` the number of the lot's credits that are taken back. Returns the change. Follow with `tidy`."""
-    owed, taken_back = wallet.account(Code.OWED), wallet.account(Code.TAKEN_BACK)
-    change = claim - lot.debt - lot.written_off - sum(credits for _, credits in lot.covered_by)
-    if change >= 0:
-        post("chargeback", lot.origin, CREDITS, Move(owed, taken_back, change))
-        lot.debt += change
-    else:
-        forgiven = min(lot.debt, -change)
-        recovered = min(lot.written_off, -change - forgiven)
-        moves = Move(taken_back, owed, forgiven), Move(taken_back, wallet.account(Code.WRITE_OFFS), recovered)
-        post("chargeback_reversed", lot.origin, CREDITS, *moves)
-        lot.debt -= forgiven
-        lot.written_off -= recovered
-        put_back("chargeback_reversed", lot.origin, taken_back, lot.uncover(-change - forgiven - recovered))
-    lot.save(update_fields=["debt", "written_off", "covered_by"])
-    return change
-
-
-def write_off(wallet: Wallet, lot: Lot) -> None:
-    post("write_off", lot.origin, CREDITS, Move(wallet.account(Code.WRITE_OFFS), wallet.account(Code.OWED), lot.debt))
-    lot.debt, lot.written_off = 0, lot.written_off + lot.debt
-    lot.save(update_fields=["debt", "written_off"])
+def _has_lapsed() -> Q:
+    return Q(has_credits=True, paid=False, expires_at__lte=clock.now())
 
 
 def lapsed() -> QuerySet[Lot]:
-    return Lot.objects.filter(has_credits=True, paid=False, expires_at__lte=clock.now())
+    return Lot.objects.filter(_has_lapsed())
 
 
-def tidy(wallet: Wallet) -> None:
-    """Leaves no credits in a lot that has lapsed or owes another lot, and none at all beside debt."""
-    is_claimed = Lot.within(wallet.subledger).filter(CLAIMED).exists()
-    if is_claimed:
-        _return_borrowed(wallet)
-        _recover_written_off(wallet)
-    _expire(wallet)
-    if is_claimed:
-        _repay_debts(wallet)
+def expire_and_repay(wallet: Wallet) -> None:
+    with changing_lots(wallet):
+        pass
 
 
-def _repay_debts(wallet: Wallet) -> None:
-    debtors = list(Lot.within(wallet.subledger).filter(debt__gt=0).order_by("id"))
-    full = Lot.within(wallet.subledger).filter(has_credits=True)
-    for debtor in debtors:
-        _repay(wallet, debtor, full.filter(pk=debtor.pk))
-    for debtor in debtors:
-        # Paid credits cover paid ones first, so that no free credit is used up while a refundable one stays.
-        _repay(wallet, debtor, full.order_by("-paid" if debtor.paid else "paid", "expires_at", "id"))
+@contextmanager
+def changing_lots(wallet: Wallet) -> Iterator["WalletLots"]:
+    """When the block ends, no credits are left in a lot that has lapsed or owes another, and none beside debt."""
+    with unit_of_work():
+        lots = WalletLots(wallet)
+        yield lots
+        lots.finish()
 
 
-def _return_borrowed(wallet: Wallet) -> None:
-    """Credits that come back to a charged-back lot take the place of those that other lots gave for it.
+class WalletLots:
+    """A wallet's lots, changed in memory and written together, so that a thousand take the statements of a few."""
 
-    Otherwise a grant that repaid the debt would reappear as paid credits.
-    """
-    refilled = Lot.within(wallet.subledger).filter(CLAIMED, remaining__gt=F("debt")).order_by("id")
-    while lot := next((lot for lot in refilled.all() if lot.borrowed), None):
-        credits = min(lot.remaining - lot.debt, lot.borrowed)
-        put_back("debt_repaid", lot.origin, lot.account, lot.uncover(credits))
-        lot.cover(lot.id, credits)
-        lot.remaining -= credits
-        lot.save(update_fields=["remaining", "covered_by"])
-        valuation.follow("debt_repaid", wallet.subledger)
+    def __init__(self, wallet: Wallet) -> None:
+        self.wallet = wallet
+        self._lots: dict[int, Lot] = {}
+        self._stored_figures: dict[int, object] = {}
+        self._paid_lot_of: dict[UUID, Lot] = {}  # By purchase.
+        self._to_value: list[valuation.Change] = []
 
+    def read(self, condition: Q) -> list[Lot]:
+        """Those that met the condition when the block began, as they stand now, oldest first."""
+        found = sorted(Lot.within(self.wallet.subledger).filter(condition), key=lambda lot: lot.id)
+        new = [lot for lot in found if lot.id not in self._lots]
+        for lot in new:
+            self._lots[lot.id], self._stored_figures[lot.id] = lot, lot.figures
+            if lot.paid:
+                self._paid_lot_of[lot.origin] = lot
+        if purchases := [lot.origin for lot in new if lot.replaced and lot.origin not in self._paid_lot_of]:
+            self.read(Q(origin__in=purchases))
+        return [self._lots[lot.id] for lot in found]
 
-def _recover_written_off(wallet: Wallet) -> None:
-    """Credits that come back to a lot whose money was lost are owed again, though the debt was written off."""
-    for lot in Lot.within(wallet.subledger).filter(CLAIMED, written_off__gt=0, remaining__gt=F("debt")):
-        credits = min(lot.remaining - lot.debt, lot.written_off)
-        owed_again = Move(wallet.account(Code.OWED), wallet.account(Code.WRITE_OFFS), credits)
-        post("write_off", lot.origin, CREDITS, owed_again)
-        lot.debt, lot.written_off = lot.debt + credits, lot.written_off - credits
-        lot.save(update_fields=["debt", "written_off"])
+    def put_back(self, kind: str, cause: UUID, source: Account, amounts: Amounts) -> None:
+        self._read_all(lot_id for lot_id, _ in amounts)
+        returned = [(self._lots[lot_id], credits) for lot_id, credits in amounts]
+        post(
+            kind,
+            cause,
+            CREDITS,
+            *(Move(source, self._change(kind, lot, credits), credits) for lot, credits in returned),
+        )
+        for lot, credits in returned:
+            if lot.replaced:  # The player has paid for these, so they come back as paid credits.
+                self._replace_spent_bonus(lot, -min(credits, lot.replaced))
 
+    def park(self, purchase_id: UUID, paid_credits: int) -> list[list[int]]:
+        """Sets aside that many of a purchase's paid credits, and its bonus. Returns what each lot gave."""
+        paid, *bonuses = sorted(self.read(Q(origin=purchase_id)), key=lambda lot: not lot.paid)
+        for bonus in bonuses:
+            paid_credits -= bonus.spent
+            self._replace_spent_bonus(bonus, bonus.spent)
+        taken = [(paid, paid_credits), *((bonus, bonus.remaining) for bonus in bonuses)]
+        self._take_out("refund_parked", purchase_id, Code.PARKED, taken)
+        for lot, credits in taken:
+            lot.refunded += credits
+        return [[lot.id, credits] for lot, credits in taken]
 
-def _expire(wallet: Wallet) -> None:
-    for lot in lapsed().filter(subledger=wallet.subledger):
-        take_out("expiry", lot.origin, wallet.account(Code.EXPIRED), [(lot.id, lot.remaining)])
-        emit(wallet.subledger, "credits.expired", {"id": lot.origin, "player": wallet.player, "credits": lot.remaining})
+    def undo_refund(self, purchase_id: UUID, source: Account, amounts: Amounts) -> None:
+        self.put_back("refund_failed", purchase_id, source, amounts)
+        for lot_id, credits in amounts:
+            self._lots[lot_id].refunded -= credits
 
+    def set_claim(self, lot: Lot, claim: int) -> int:
+        """Makes `claim` the number of the lot's credits that are taken back. Returns the change."""
+        owed, taken_back = self.wallet.account(Code.OWED), self.wallet.account(Code.TAKEN_BACK)
+        change = claim - lot.claimed
+        if change >= 0:
+            post("chargeback", lot.origin, CREDITS, Move(owed, taken_back, change))
+            lot.debt += change
+        else:
+            forgiven = min(lot.debt, -change)
+            recovered = min(lot.written_off, -change - forgiven)
+            moves = Move(taken_back, owed, forgiven), Move(taken_back, self.wallet.account(Code.WRITE_OFFS), recovered)
+            post("chargeback_reversed", lot.origin, CREDITS, *moves)
+            lot.debt -= forgiven
+            lot.written_off -= recovered
+            self.put_back("chargeback_reversed", lot.origin, taken_back, lot.uncover(-change - forgiven - recovered))
+        return change
 
-def _repay(wallet: Wallet, debtor: Lot, sources: QuerySet[Lot]) -> None:
-    taken = []
-    for source in sources if debtor.debt else []:
-        if credits := min(source.remaining, debtor.debt):
-            debtor.debt -= credits
-            debtor.cover(source.id, credits)
-            taken.append([source.id, credits])
-    if taken:
-        take_out("debt_repaid", debtor.origin, wallet.account(Code.OWED), taken)
-        debtor.save(update_fields=["debt", "covered_by"])
+    def write_off(self, lot: Lot, credits: int) -> None:
+        """A negative number makes them debt again."""
+        move = Move(self.wallet.account(Code.WRITE_OFFS), self.wallet.account(Code.OWED), abs(credits))
+        post("write_off", lot.origin, CREDITS, move if credits > 0 else move.reversed())
+        lot.debt -= credits
+        lot.written_off += credits
+
+    def finish(self) -> None:
+        self.read(CLAIMED)
+        claimed = [lot for lot in self._oldest_first() if lot.claimed]
+        self._return_borrowed(claimed)
+        for lot in claimed:
+            # Credits that come back to a lot whose money was lost are owed again, though the debt was written off.
+            if (returned := min(lot.remaining - lot.debt, lot.written_off)) > 0:
+                self.write_off(lot, -returned)
+        self._expire()
+        self._repay_debts([lot for lot in claimed if lot.debt])
+        for lot in self._lots.values():
+            if lot.figures != self._stored_figures[lot.id]:
+                lot.store()
+        if self._to_value:
+            valuation.follow(self.wallet.subledger, self._to_value)
+
+    def _read_all(self, ids: Iterable[int]) -> None:
+        if missing := [lot_id for lot_id in ids if lot_id not in self._lots]:
+            self.read(Q(pk__in=missing))
+
+    def _oldest_first(self) -> list[Lot]:
+        return [self._lots[lot_id] for lot_id in sorted(self._lots)]
+
+    def _change(self, kind: str, lot: Lot, credits: int) -> Account:
+        """Returns the account on which the caller must post the change."""
+        lot.remaining += credits
+        if lot.paid:
+            self._to_value.append(valuation.Change(kind, lot.id, credits))
+        return lot.account
+
+    def _take_out(self, kind: str, cause: UUID, code: Code, taken: Sequence[tuple[Lot, int]]) -> None:
+        target = self.wallet.account(code)
+        post(
+            kind, cause, CREDITS, *(Move(self._change(kind, lot, -credits), target, credits) for lot, credits in taken)
+        )
+
+    def _replace_spent_bonus(self, bonus: Lot, credits: int) -> None:
+        """Makes it as if paid credits had been spent in place of that much bonus. A negative number undoes it."""
+        source = self._change("spent_bonus", self._paid_lot_of[bonus.origin], -credits)
+        move = Move(source, self._change("spent_bonus", bonus, credits), abs(credits))
+        post("spent_bonus", bonus.origin, CREDITS, move if credits > 0 else move.reversed())
+        bonus.replaced += credits
+
+    def _return_borrowed(self, claimed: list[Lot]) -> None:
+        """Credits that come back to a charged-back lot take the place of those that other lots gave for it.
+
+        Otherwise a grant that repaid the debt would reappear as paid credits.
+        """
+        # A lot that gets its credits back may have borrowed in its turn.
+        while refilled := [lot for lot in claimed if lot.remaining > lot.debt and lot.borrowed]:
+            self._read_all(lot_id for lot in refilled for lot_id, _ in lot.covered_by)
+            for lot in refilled:
+                credits = min(lot.remaining - lot.debt, lot.borrowed)
+                self.put_back(
+                    "debt_repaid", lot.origin, self._change("debt_repaid", lot, -credits), lot.uncover(credits)
+                )
+                lot.cover(lot.id, credits)
+
+    def _expire(self) -> None:
+        self.read(_has_lapsed())
+        now = clock.now()
+        for lot in self._oldest_first():
+            if lot.remaining and lot.expires_at and lot.expires_at <= now:
+                facts = {"id": lot.origin, "player": self.wallet.player, "credits": lot.remaining}
+                self._take_out("expiry", lot.origin, Code.EXPIRED, [(lot, lot.remaining)])
+                emit(self.wallet.subledger, "credits.expired", facts)
+
+    def _repay_debts(self, debtors: list[Lot]) -> None:
+        for debtor in debtors:
+            self._repay(debtor, deque([debtor]))
+        if not any(debtor.debt for debtor in debtors):
+            return
+        self.read(Q(has_credits=True))
+        in_spend_order = sorted(self._oldest_first(), key=lambda lot: (not lot.expires_at, lot.expires_at))
+        sources = {paid: deque(lot for lot in in_spend_order if lot.paid == paid) for paid in (True, False)}
+        for debtor in debtors:
+            # Paid credits cover paid ones first, so that no free credit is used up while a refundable one stays.
+            self._repay(debtor, sources[debtor.paid], sources[not debtor.paid])
+
+    def _repay(self, debtor: Lot, *queues: deque[Lot]) -> None:
+        """Takes from the front of each queue in turn, and drops the lots that it empties."""
+        taken = []
+        for queue in queues:
+            while queue and debtor.debt:
+                source = queue[0] if queue[0].remaining > debtor.debt else queue.popleft()
+                if credits := min(source.remaining, debtor.debt):
+                    debtor.debt -= credits
+                    debtor.cover(source.id, credits)
+                    taken.append((source, credits))
+        self._take_out("debt_repaid", debtor.origin, Code.OWED, taken)

@@ -171,6 +171,7 @@ class Lot(InSubledger):
     refunded = models.BigIntegerField(default=0, help_text="Set aside for a card refund, or gone with one.")
     debt = models.BigIntegerField(default=0, help_text="Charged back, and not yet covered.")
     written_off = models.BigIntegerField(default=0, help_text="Charged back, and no longer asked of the player.")
+    replaced = models.BigIntegerField(default=0, help_text="Spent bonus that paid credits replaced for a card refund.")
     valued = models.BigIntegerField(default=0, help_text="A paid lot's `remaining`, as of its last valuation.")
     covered_by = lot_amounts()  # What was taken for its chargeback: its own credits first, then other lots'.
 
@@ -200,6 +201,21 @@ class Lot(InSubledger):
     @property
     def account(self) -> Account:
         return Account(self.subledger, Code.PAID if self.paid else Code.FREE)
+
+    @property
+    def figures(self) -> tuple[object, ...]:
+        """All that a change to a wallet can alter."""
+        return self.remaining, self.refunded, self.debt, self.written_off, self.replaced, list(self.covered_by)
+
+    @property
+    def claimed(self) -> int:
+        """How many of its credits chargebacks have taken back, or have yet to."""
+        return self.debt + self.written_off + sum(credits for _, credits in self.covered_by)
+
+    @property
+    def spent(self) -> int:
+        """Gone on items or on another lot's debt, and not taken back since."""
+        return self.credits - self.remaining - self.refunded - self.claimed
 
     @property
     def borrowed(self) -> int:

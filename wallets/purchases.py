@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from uuid import UUID
 
-from django.db.models import F
+from django.db.models import Q
 
 from core.events.outbox import emit
 from core.money import CREDITS, display
@@ -17,7 +17,8 @@ from payments.models import Operation, Payment
 from payments.models.operations import Attention
 from payments.models.payments import UNANSWERED
 from payments.routing import Card
-from wallets import lots, valuation
+from wallets import valuation
+from wallets.lots import WalletLots, add_lots, changing_lots
 from wallets.models import AFTER_CREDIT, CardRefund, Lot, Pack, Purchase, PurchaseStatus, Wallet
 
 Status = Purchase.Status
@@ -62,7 +63,7 @@ def buy(player: str, purchase_id: UUID, pack_id: str, currency: str, card: Card,
 
 @dataclass(frozen=True)
 class Offer:
-    """What a refund to the card would do."""
+    """What a refund to the card would pay, and the paid and bonus credits that it would take from the wallet."""
 
     amount: int
     credits: int
@@ -85,17 +86,20 @@ def _refunds(purchase: Purchase) -> list[CardRefund]:
 
 
 def offer(purchase: Purchase, payment: Payment) -> Offer:
-    """The paid credits that the player still has, at the price that they were sold for, rounded down."""
+    """The paid credits that the player still has, less the bonus that was spent, at their price and rounded down."""
     if purchase.status not in AFTER_CREDIT:
         return Offer(0, 0, 0)
     paid, *bonus = _lots(purchase)
+    spent_bonus = sum(lot.spent for lot in bonus)
     # After a write-off, an item refund can leave more credits in the lot than there is money behind them.
-    credits = min(paid.remaining, -(-payment.refundable * purchase.credits // purchase.amount))
+    credits = min(paid.remaining - spent_bonus, -(-payment.refundable * purchase.credits // purchase.amount))
     # Priced with the earlier refunds, so that refunds in several goes add up to the whole price.
     amount = purchase.amount * (paid.refunded + credits) // purchase.credits - sum(r.amount for r in _refunds(purchase))
     amount = min(amount, payment.refundable)
     amount -= amount % routing.adapter(payment.provider).unit(purchase.currency)
-    return Offer(amount, credits, sum(lot.remaining for lot in bonus)) if credits and amount > 0 else Offer(0, 0, 0)
+    if credits <= 0 or amount <= 0:
+        return Offer(0, 0, 0)
+    return Offer(amount, credits + spent_bonus, sum(lot.remaining for lot in bonus))
 
 
 def refund(
@@ -108,36 +112,33 @@ def refund(
     payments.require_no_dispute(payment)
     offered = offer(purchase, payment)
     if not offered.amount:
-        raise Refused(Refusal.NOTHING_TO_REFUND, "None of the purchase's paid credits is left.")
+        raise Refused(
+            Refusal.NOTHING_TO_REFUND, "The purchase has no paid credits left, once its spent bonus is counted."
+        )
     if expected_amount not in (None, offered.amount):
         raise Refused(Refusal.REFUND_CHANGED, f"The refund would now be {display(offered.amount, purchase.currency)}.")
-    parked = [[lot.id, offered.credits if lot.paid else lot.remaining] for lot in _lots(purchase)]
-    lots.take_out("refund_parked", purchase.id, wallet.account(Code.PARKED), parked)
-    card_refund = CardRefund.objects.create(
+    with changing_lots(wallet) as lots:
+        parked = lots.park(purchase.id, offered.credits)
+    CardRefund.objects.create(
         id=refund_id, subledger=wallet.subledger, purchase=purchase, amount=offered.amount, lots=parked
     )
-    _count_refunded(card_refund, 1)
     payments.refund(payment, refund_id, offered.amount, reason, owed=True)
     follow(wallet, purchase, payment)
-
-
-def _count_refunded(card_refund: CardRefund, sign: int) -> None:
-    for lot_id, credits in card_refund.lots:
-        Lot.within(card_refund.subledger).filter(pk=lot_id).update(refunded=F("refunded") + sign * credits)
 
 
 def follow(wallet: Wallet, purchase: Purchase, payment: Payment) -> None:
     """Brings the credits in line with the payment. Run twice, it finds nothing to do."""
     status_before, taken_back = purchase.status, 0
     if purchase.status in AFTER_CREDIT:
-        for card_refund in _refunds(purchase):
-            _follow_refund(wallet, card_refund)
-        taken_back = _take_back(wallet, purchase, payment)
+        with changing_lots(wallet) as lots:
+            for card_refund in _refunds(purchase):
+                _follow_refund(lots, card_refund)
+            taken_back = _take_back(lots, purchase, payment)
         purchase.follow_money(_standing(purchase, payment))
     elif payment.captured:
         purchase.charge()
         valuation.book_sale(purchase)
-        lots.add("purchase", wallet, purchase.id, paid=purchase.credits, free=purchase.bonus_credits)
+        add_lots("purchase", wallet, purchase.id, paid=purchase.credits, free=purchase.bonus_credits)
         purchase.credit()
     elif purchase.status == Status.STARTED and payment.status not in UNANSWERED:
         purchase.fail()
@@ -155,9 +156,9 @@ def _announce(wallet: Wallet, purchase: Purchase, payment: Payment, news: str) -
     emit(wallet.subledger, f"purchase.{news}", facts | {"player": wallet.player, "payment": payment.id})
 
 
-def _follow_refund(wallet: Wallet, card_refund: CardRefund) -> None:
+def _follow_refund(lots: WalletLots, card_refund: CardRefund) -> None:
     operation = Operation.load(card_refund.id)
-    parked, taken_back = wallet.account(Code.PARKED), wallet.account(Code.TAKEN_BACK)
+    parked, taken_back = lots.wallet.account(Code.PARKED), lots.wallet.account(Code.TAKEN_BACK)
     is_parked = card_refund.status == CardRefund.Status.PARKED
     if operation.status == Operation.Status.SUCCEEDED and is_parked:
         card_refund.confirm()
@@ -165,22 +166,24 @@ def _follow_refund(wallet: Wallet, card_refund: CardRefund) -> None:
         card_refund.save()
     elif operation.status == Operation.Status.FAILED:
         card_refund.fail()
-        _count_refunded(card_refund, -1)
-        lots.put_back("refund_failed", card_refund.purchase_id, parked if is_parked else taken_back, card_refund.lots)
+        lots.undo_refund(card_refund.purchase_id, parked if is_parked else taken_back, card_refund.lots)
         card_refund.save()
         operation.attention = Attention.CREDITS_RETURNED
         operation.save(update_fields=["attention"])
 
 
-def _take_back(wallet: Wallet, purchase: Purchase, payment: Payment) -> int:
+def _take_back(lots: WalletLots, purchase: Purchase, payment: Payment) -> int:
     """Money that went back in any way but our own refund takes its share of the credits, though never twice."""
     kept = payment.captured - payment.all_refunds - payment.disputed
-    lost = purchase.amount - kept - sum(card_refund.amount for card_refund in _refunds(purchase))
+    # A refund that succeeds after it had failed takes the same credits again.
+    failed = CardRefund.where(purchase.subledger, purchase_id=purchase.id, status=CardRefund.Status.FAILED)
+    late = [card_refund for card_refund in failed if Operation.load(card_refund.id).status != Operation.Status.FAILED]
+    lost = purchase.amount - kept - sum(card_refund.amount for card_refund in [*_refunds(purchase), *late])
     change = 0
-    for lot in _lots(purchase):
+    for lot in sorted(lots.read(Q(origin=purchase.id)), key=lambda lot: not lot.paid):
         share = -(-lot.credits * lost // purchase.amount)  # Rounds up, so that no credit outlives its money.
-        change += lots.set_claim(wallet, lot, min(share, lot.credits - lot.refunded))
-    lots.tidy(wallet)
+        share += sum(dict(card_refund.lots).get(lot.id, 0) for card_refund in late)
+        change += lots.set_claim(lot, min(share, lot.credits - lot.refunded))
     return change
 
 

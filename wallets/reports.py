@@ -26,6 +26,7 @@ COLUMNS = {
     "grant": "granted",
     "item_refund": "item_refunds",
     "spend": "spent",
+    "spent_bonus": "spent",
     "expiry": "expired",
     "refund_parked": "card_refunds",
     "card_refund": "card_refunds",

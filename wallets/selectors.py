@@ -48,7 +48,7 @@ def book_lapsed(wallet: Wallet) -> None:
     """Done before a read, so that a balance never shows credits that a spend would not take."""
     if lots.lapsed().filter(subledger=wallet.subledger).exists():
         with locked(Wallet, wallet.id):
-            lots.tidy(wallet)
+            lots.expire_and_repay(wallet)
 
 
 def holdings(wallet: Wallet) -> dict[str, int]:

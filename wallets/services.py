@@ -3,19 +3,23 @@
 from datetime import UTC, datetime
 from uuid import UUID
 
+from django.db.models import Q
+
 from core import clock
 from core.events.outbox import emit
+from core.money import CREDITS
 from core.refusals import Invalid, Refusal, Refused
-from core.tables import Above
-from wallets import lots
-from wallets.models import Lot, Wallet
+from ledger.chart import Code
+from ledger.selectors import balances
+from wallets.lots import add_lots, changing_lots
+from wallets.models import Wallet
 
 
 def grant(player: str, grant_id: UUID, credits: int, reason: str, expires_at: datetime | None = None) -> None:
     if expires_at and not clock.now() < expires_at < datetime(3000, 1, 1, tzinfo=UTC):
         raise Invalid("expires_at", "Expected a time in the future, before the year 3000")
     wallet = Wallet.open(player)
-    lots.add("grant", wallet, grant_id, free=credits, reason=reason, expires_at=expires_at)
+    add_lots("grant", wallet, grant_id, free=credits, reason=reason, expires_at=expires_at)
     facts = {"id": grant_id, "player": player, "credits": credits, "expires_at": expires_at}
     emit(wallet.subledger, "credits.granted", facts)
 
@@ -31,10 +35,10 @@ def set_frozen(wallet: Wallet, frozen: bool, reason: str) -> None:
 
 def write_off_debt(wallet: Wallet, reason: str) -> int:
     """Gives up the whole debt, and returns how much that was."""
-    debtors = Lot.where(wallet.subledger, debt=Above(0))
-    if not (debt := sum(lot.debt for lot in debtors)):
+    if not (debt := -balances(wallet.subledger, CREDITS)[Code.OWED]):
         raise Refused(Refusal.EXCEEDS_DEBT, "The wallet owes nothing.")
-    for lot in debtors:
-        lots.write_off(wallet, lot)
+    with changing_lots(wallet) as lots:
+        for lot in lots.read(Q(debt__gt=0)):
+            lots.write_off(lot, lot.debt)
     emit(wallet.subledger, "wallet.debt_written_off", {"player": wallet.player, "credits": debt, "reason": reason})
     return debt

@@ -17,7 +17,7 @@ from core.ids import digest, subledger_number
 from core.models import Request
 from core.refusals import Refusal, Refused
 from ledger.chart import Code
-from wallets import lots
+from wallets.lots import changing_lots
 from wallets.models import Spend, Wallet
 
 DELIVERY_TIME = timedelta(hours=1)
@@ -139,6 +139,6 @@ def refund(wallet: Wallet, spent: Spend, reason: str, *, even_if_consumed: bool 
         raise Refused(Refusal.ITEM_CONSUMED)
     spent.refund()
     spent.save()
-    lots.put_back("item_refund", spent.id, wallet.account(Code.SPENT), spent.lots)
-    lots.tidy(wallet)
+    with changing_lots(wallet) as lots:
+        lots.put_back("item_refund", spent.id, wallet.account(Code.SPENT), spent.lots)
     announce(wallet.player, spent, "spend.refunded", reason=reason)

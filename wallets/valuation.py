@@ -1,19 +1,21 @@
 """Carries paid credits at the money that they were sold for, lot by lot.
 
 A spend books only credits. Its value is booked here, afterwards and under the spend's own day: every hour,
-before a report or a close, and whenever anything else moves the wallet's credits.
+before a report or a close, and whenever anything else moves the wallet's paid credits.
 """
 
 from collections.abc import Sequence
 from datetime import datetime
 from itertools import groupby
+from typing import NamedTuple
 
-from django.db import connection, transaction
+from django.db import connection
 from django.db.models import F, Q
 
 from core import clock
 from core.locks import lock
 from core.models import Subledger
+from core.unit import unit_of_work
 from ledger import calendar
 from ledger.chart import Account, Code
 from ledger.services import Move, Posting, post, post_all
@@ -21,7 +23,15 @@ from wallets.models import Lot, Purchase
 
 WALLETS_TOGETHER = 200  # Their spends wait meanwhile.
 SUFFIX = "_value"  # A posting's kind is that of the credits' own posting, and this.
-EARNING_KINDS = ("spend", "item_refund")
+EARNING_KINDS = ("spend", "item_refund", "spent_bonus")
+
+
+class Change(NamedTuple):
+    """Credits that went into a paid lot, or out of it, other than by a spend."""
+
+    kind: str
+    lot_id: int
+    credits: int
 
 
 def worth(purchase: Purchase, credits: int) -> int:
@@ -34,9 +44,9 @@ def book_sale(purchase: Purchase) -> None:
     post(kind, cause, currency, *moves)
 
 
-def follow(kind: str, subledger: int) -> None:
-    """Values a change to a wallet's lots, after the spends that came before it. The caller holds the subledger."""
-    _revalue(kind, [subledger])
+def follow(subledger: int, changes: Sequence[Change]) -> None:
+    """Values stored changes, after the spends that came before them. The caller holds the subledger."""
+    _revalue([subledger], changes)
 
 
 def catch_up() -> int:
@@ -45,14 +55,18 @@ def catch_up() -> int:
     subledgers = list(behind.order_by("subledger").values_list("subledger", flat=True).distinct())
     for start in range(0, len(subledgers), WALLETS_TOGETHER):
         batch = subledgers[start : start + WALLETS_TOGETHER]
-        with transaction.atomic():
+        with unit_of_work():
             lock(*Subledger.objects.filter(pk__in=batch))
-            _revalue("spend", batch)
+            _revalue(batch)
     return len(subledgers)
 
 
 def _take_spends(subledgers: Sequence[int]) -> list[tuple[int, int, datetime]]:
-    """What spends took from each paid lot on each day, since the last call. Within a subledger, entry IDs only rise."""
+    """What spends of paid credits took from each lot on each day, since the last call.
+
+    Within a subledger, entry IDs only rise. The lots are not joined here: with a spend across a thousand of them,
+    a plan made on old statistics would compare each with all the others.
+    """
     with connection.cursor() as cursor:
         cursor.execute(
             """WITH new AS (
@@ -63,22 +77,21 @@ def _take_spends(subledgers: Sequence[int]) -> list[tuple[int, int, datetime]]:
                    INSERT INTO wallets_valuation (subledger, last_entry) SELECT subledger, max(id) FROM new GROUP BY 1
                    ON CONFLICT (subledger) DO UPDATE SET last_entry = excluded.last_entry
                )
-               SELECT lot.id, sum(lots[i][2])::bigint, max(posted_at)
+               SELECT lot_id, sum(credits)::bigint, max(posted_at)
                FROM new JOIN wallets_spend s ON (s.subledger, s.id) = (new.subledger, cause)
-               CROSS JOIN generate_subscripts(lots, 1) AS i
-               JOIN wallets_lot lot ON (lot.subledger, lot.id) = (s.subledger, lots[i][1])
-               WHERE (kind, account) = ('spend', 'paid') AND lot.paid AND lot.subledger = ANY (%(wallets)s)
-               GROUP BY lot.subledger, lot.id, date_trunc('day', posted_at, %(zone)s) ORDER BY 3""",
+               CROSS JOIN unnest(lots[:][1:1], lots[:][2:2]) AS taken (lot_id, credits)
+               WHERE (kind, account) = ('spend', 'paid') AND s.subledger = ANY (%(wallets)s)
+               GROUP BY s.subledger, lot_id, date_trunc('day', posted_at, %(zone)s) ORDER BY 3""",
             {"wallets": list(subledgers), "zone": calendar.zone().key},
         )
         return cursor.fetchall()
 
 
-def _revalue(kind: str, subledgers: Sequence[int]) -> None:
+def _revalue(subledgers: Sequence[int], changes: Sequence[Change] = ()) -> None:
     spends = _take_spends(subledgers)
     paid_lots = Lot.objects.filter(subledger__in=subledgers, paid=True)
-    changed = (Q(valued__gt=0) | Q(has_credits=True)) & ~Q(valued=F("remaining"))  # The first two have indexes.
-    lots = paid_lots.filter(Q(pk__in={lot_id for lot_id, _, _ in spends}) | changed).in_bulk()
+    ids = {lot_id for lot_id, _, _ in spends} | {change.lot_id for change in changes}
+    lots = paid_lots.filter(Q(pk__in=ids) | Q(valued__gt=0) & Q(valued__gt=F("remaining"))).in_bulk()
     purchases = Purchase.objects.filter(subledger__in=subledgers).in_bulk({lot.origin for lot in lots.values()})
 
     def carry(kind: str, lot: Lot, credits: int) -> Posting:
@@ -87,11 +100,15 @@ def _revalue(kind: str, subledgers: Sequence[int]) -> None:
         lot.valued = credits
         return _posting(kind, purchase, change)
 
-    for _, same_day in groupby(spends, lambda spend: calendar.day_of(spend[2])):
+    of_paid_lots = [spend for spend in spends if spend[0] in lots]
+    for _, same_day in groupby(of_paid_lots, lambda spend: calendar.day_of(spend[2])):
         taken = [(lots[lot_id], credits, at) for lot_id, credits, at in same_day]
         post_all([carry("spend", lot, lot.valued - credits) for lot, credits, _ in taken], at=taken[-1][2])
-    post_all([carry(kind, lot, lot.remaining) for lot in lots.values()], clock.now())
-    paid_lots.bulk_update(lots.values(), ["valued"])
+    postings = [carry(kind, lots[lot_id], lots[lot_id].valued + credits) for kind, lot_id, credits in changes]
+    postings += [carry("spend", lot, lot.remaining) for lot in lots.values() if lot.valued != lot.remaining]
+    post_all(postings, clock.now())
+    for lot in lots.values():
+        lot.store()
 
 
 def _posting(kind: str, purchase: Purchase, change: int) -> Posting:

@@ -102,13 +102,13 @@ def without_credit_once():
 
 @contextmanager
 def without_parking():
-    take_out = lots.take_out
+    take_out = lots.WalletLots._take_out
 
-    def leave_the_credits(kind, *details):
+    def leave_the_credits(self, kind, *details):
         if kind != "refund_parked":
-            take_out(kind, *details)
+            take_out(self, kind, *details)
 
-    with patch.object(lots, "take_out", leave_the_credits), dropped(Lot, "lot_within_bounds"):
+    with patch.object(lots.WalletLots, "_take_out", leave_the_credits), dropped(Lot, "lot_within_bounds"):
         yield
 
 

@@ -29,7 +29,7 @@ def test_a_refund_takes_the_unspent_bonus_and_no_other_credits(world, player):
     player.spend(30)
     player.buy(credits=200, bonus=20)
     player.grant(5)
-    assert player.refund_card(bought)["refunded"] == 1000
+    assert player.refund_card(bought)["refunded"] == 970
     assert player.holds == {"paid": 200, "free": 25}
 
 
@@ -90,7 +90,7 @@ def test_a_refund_that_fails_a_day_later_puts_the_credits_back(world, player, pr
     world.advance(days=2)
     now = player.purchase(bought)
     assert (now["status"], now["refunded"], now["refunds"][0]["status"]) == ("credited", 0, "failed")
-    assert (player.holds, now["refund_offer"]["amount"]) == ({"paid": 1000, "free": 70}, 1000)
+    assert (player.holds, now["refund_offer"]["amount"]) == ({"paid": 1000, "free": 70}, 970)
     assert Operation.objects.get(kind="refund").attention == "credits_returned"
     news = [event["type"] for event in world.events("purchase.")]
     assert (news.count("purchase.credited"), news[-1]) == (1, "purchase.restored")

@@ -41,11 +41,11 @@ def test_the_liability_rolls_forward_with_paid_and_free_credits_apart(world):
         **{"opening": 1000, "sold": 700, "granted": 80, "item_refunds": 10, "spent": -230, "expired": -30},
         **{"card_refunds": -450, "chargebacks": -80, "closing": 1000},
     }
-    assert rows["free", "credits"] == {"granted": 80, "spent": -50, "expired": -30}
+    assert rows["free", "credits"] == {"granted": 80, "card_refunds": -50, "expired": -30}
     assert rows["debt", "credits"] == {"chargebacks": -120, "closing": -120}
     assert rows["paid_value", "EUR"] == {
-        **{"opening": 1000, "sold": 2000, "item_refunds": 20, "spent": -720},
-        **{"card_refunds": -900, "chargebacks": -400, "closing": 1000},
+        **{"opening": 1000, "sold": 2000, "item_refunds": 20, "spent": -820},
+        **{"card_refunds": -800, "chargebacks": -400, "closing": 1000},
     }
 
 
