@@ -7,7 +7,7 @@ import msgspec
 from django.http import StreamingHttpResponse
 
 from core.api.paging import Page, PageQuery, next_url, position_in
-from core.api.routing import Call, Routes
+from core.api.routing import ApiRequest, Routes
 from core.clients import require_merchant
 from core.models import Scope
 from core.refusals import Refusal, Refused
@@ -18,7 +18,7 @@ route = Routes(Scope.REPORTS)
 Csv = Annotated[StreamingHttpResponse, "text/csv"]
 
 
-def _confine(call: Call, query: Any) -> None:
+def _confine(call: ApiRequest, query: Any) -> None:
     """A client that is bound to a merchant may run only the reports about one merchant, and only on its own."""
     if not call.client.merchant:
         return
@@ -29,14 +29,14 @@ def _confine(call: Call, query: Any) -> None:
 
 
 def _serve(report: Report) -> None:
-    def in_pages(call: Call, query: Any) -> Page[Any]:
+    def in_pages(call: ApiRequest, query: Any) -> Page[Any]:
         _confine(call, query)
         rows, position = report.page(query, position_in(call, query), query.limit)
         for row in rows:
             row.links = {column: call.http.build_absolute_uri(url) for column, url in row.links.items()}
         return Page(rows, position and next_url(call, position))
 
-    def as_csv(call: Call, query: Any) -> Csv:
+    def as_csv(call: ApiRequest, query: Any) -> Csv:
         _confine(call, query)
         return report.download(query)
 
@@ -57,14 +57,14 @@ for declared in REPORTS.values():
 
 
 @route("GET", "reports/journal.csv")
-def summary_journal(call: Call, query: journal.ClosedMonth) -> Csv:
+def summary_journal(call: ApiRequest, query: journal.ClosedMonth) -> Csv:
     """A closed month by day, account code and currency. Every download of it is the same, byte for byte."""
     _confine(call, query)
     return journal.summary_download(query)
 
 
 @route("GET", "reports/journal.beancount")
-def beancount_journal(call: Call, query: Between) -> Annotated[StreamingHttpResponse, "text/plain"]:
+def beancount_journal(call: ApiRequest, query: Between) -> Annotated[StreamingHttpResponse, "text/plain"]:
     """Every posting in Beancount's format, with the trial balance as assertions at the end."""
     _confine(call, query)
     return journal.beancount_download(query)

@@ -4,7 +4,7 @@ from typing import Annotated
 import msgspec
 
 from core import clock
-from core.api.routing import Call, Routes
+from core.api.routing import ApiRequest, Routes
 from core.fields import Body
 from core.refusals import Invalid
 from sandbox.advance import advance_to
@@ -22,12 +22,12 @@ class ClockView(msgspec.Struct):
 
 
 @route("GET", "sandbox/clock")
-def get_clock(call: Call) -> ClockView:
+def get_clock(call: ApiRequest) -> ClockView:
     return ClockView(clock.now())
 
 
 @route("POST", "sandbox/clock")
-def advance_clock(call: Call, body: Advance) -> ClockView:
+def advance_clock(call: ApiRequest, body: Advance) -> ClockView:
     """Runs all that is due by then. The clock never goes back, so a past time only finishes what is in flight."""
     if body.advance_to > clock.now() + LONGEST_ADVANCE:
         raise Invalid("advance_to", "Expected a time within ten years")

@@ -5,7 +5,7 @@ from uuid import UUID
 
 import msgspec
 
-from core.api.routing import Call, Routes, found
+from core.api.routing import ApiRequest, Routes, found
 from core.clients import sees
 from core.fields import Amount, AmountOrZero, Body, Name, Text, fill
 from core.ids import random_id
@@ -107,12 +107,12 @@ def _show(plan_id: UUID) -> PlanView:
     return fill(PlanView, state.plan, charges=charges, pending_changes=pending_changes)
 
 
-def _visible(call: Call, booking: str) -> Plan:
+def _visible(call: ApiRequest, booking: str) -> Plan:
     plan = found(Plan.latest_for(booking))
     return found(plan if sees(call.client, plan.merchant_id) else None)
 
 
-def _change(call: Call, booking: str, act: Callable[[Plan, UUID], None]) -> PlanView:
+def _change(call: ApiRequest, booking: str, act: Callable[[Plan, UUID], None]) -> PlanView:
     return call.once(
         booking_subledger(booking),
         lambda change_id: act(_visible(call, booking), change_id),
@@ -122,7 +122,7 @@ def _change(call: Call, booking: str, act: Callable[[Plan, UUID], None]) -> Plan
 
 
 @route("POST", "plans", 201, keyed=True, fingerprint="create_plan")
-def create_plan(call: Call, body: terms.Terms) -> PlanView:
+def create_plan(call: ApiRequest, body: terms.Terms) -> PlanView:
     """Charges what is due now before it answers. If that is declined, so is the plan."""
     return call.once(
         booking_subledger(body.booking),
@@ -134,20 +134,20 @@ def create_plan(call: Call, body: terms.Terms) -> PlanView:
 
 
 @route("POST", "plans/preview")
-def preview_plan(call: Call, body: terms.Terms) -> Preview:
+def preview_plan(call: ApiRequest, body: terms.Terms) -> Preview:
     """The charges that these terms would make. Stores nothing."""
     state = terms.draft(random_id(0), body, merchant_for(call, body.merchant))
     return Preview(body.total, body.currency, [fill(PlannedCharge, charge) for charge in state.charges])
 
 
 @route("GET", "plans/<booking>")
-def get_plan(call: Call, booking: Name) -> PlanView:
+def get_plan(call: ApiRequest, booking: Name) -> PlanView:
     """The booking's latest plan."""
     return _show(_visible(call, booking).id)
 
 
 @route("POST", "plans/<booking>/changes", keyed=True, fingerprint="change_plan")
-def change_plan(call: Call, booking: Name, body: NewChange) -> PlanView:
+def change_plan(call: ApiRequest, booking: Name, body: NewChange) -> PlanView:
     """A change that meets a charge in progress shows in `pending_changes` until that charge ends."""
     if not (body.total or body.check_in or body.card):
         raise Invalid("body", "Expected at least one of `total`, `check_in` and `card`")
@@ -156,14 +156,14 @@ def change_plan(call: Call, booking: Name, body: NewChange) -> PlanView:
 
 
 @route("POST", "plans/<booking>/cancel", keyed=True, fingerprint="cancel_plan")
-def cancel_plan(call: Call, booking: Name, body: Cancellation) -> PlanView:
+def cancel_plan(call: ApiRequest, booking: Name, body: Cancellation) -> PlanView:
     """Refunds what the policy, or `keep`, does not leave to the hotel. Nothing is charged afterwards."""
     asked: dict[str, Any] = msgspec.structs.asdict(body) | {"reason": body.reason or ""}
     return _change(call, booking, lambda plan, id_: services.cancel(plan, id_, asked_by=call.client.name, **asked))
 
 
 @route("POST", "plans/<booking>/refunds", keyed=True, fingerprint="refund_plan")
-def refund_plan(call: Call, booking: Name, body: PlanRefund) -> PlanView:
+def refund_plan(call: ApiRequest, booking: Name, body: PlanRefund) -> PlanView:
     """Gives money back at once, and never charges it again. By default, from the latest plan that holds any."""
 
     def refund(latest: Plan, change_id: UUID) -> None:

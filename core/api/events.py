@@ -3,7 +3,7 @@ from typing import Annotated
 import msgspec
 
 from core.api.paging import Limit, url_with
-from core.api.routing import Call, Routes
+from core.api.routing import ApiRequest, Routes
 from core.events import outbox
 from core.events.outbox import EventView
 from core.fields import Body
@@ -24,7 +24,7 @@ class EventPage(msgspec.Struct):
 
 
 @route("GET", "events")
-def list_events(call: Call, query: FeedQuery) -> EventPage:
+def list_events(call: ApiRequest, query: FeedQuery) -> EventPage:
     """Every event, oldest first, with no gap."""
     if outbox.unnumbered().exists():
         outbox.relay()  # So that a client finds the events of the request that it has just made.

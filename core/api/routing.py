@@ -30,7 +30,7 @@ View = TypeVar("View", bound=Callable[..., Any])
 
 
 @dataclass
-class Call:
+class ApiRequest:
     """One authenticated request, as a view function sees it."""
 
     http: HttpRequest
@@ -81,7 +81,7 @@ class Resource(APIView):
     http_method_names = ["get", "post", "put"]
     audience: ClassVar[Audience]
     functions: ClassVar[dict[str, Callable[..., Any]]]  # By method.
-    call: Call | None = None
+    call: ApiRequest | None = None
 
     def setup(self, request: HttpRequest, *args: Any, **kwargs: Any) -> None:
         super().setup(request, *args, **kwargs)
@@ -115,7 +115,7 @@ class Resource(APIView):
 
 
 class Routes:
-    """A view takes a `Call`, the path's parameters, and optionally a `body` or a `query`."""
+    """A view takes a `ApiRequest`, the path's parameters, and optionally a `body` or a `query`."""
 
     def __init__(self, scope: Scope | None, *, platform_only: bool = False) -> None:
         self.audience = Audience(scope, platform_only)
@@ -137,7 +137,7 @@ class Routes:
 
             def handle(resource: Resource, request: Request, /, **parameters: str) -> HttpResponseBase:
                 arguments = _read_arguments(request, parameters, types)
-                resource.call = call = Call(request._request, cast(Client, request.user), fingerprint, arguments)
+                resource.call = call = ApiRequest(request._request, cast(Client, request.user), fingerprint, arguments)
                 if keyed and not call.has_key:
                     raise Refused(Refusal.IDEMPOTENCY_KEY_MISSING)
                 reply = view(call, **arguments)

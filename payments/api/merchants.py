@@ -6,7 +6,7 @@ from django.conf import settings
 from django.db import transaction
 from msgspec import UNSET, Meta, UnsetType
 
-from core.api.routing import Call, Routes, found
+from core.api.routing import ApiRequest, Routes, found
 from core.clients import require_merchant, sees
 from core.fields import AmountOrZero, Body, Currency, Name, Text, Token, check_currency, fill
 from core.locks import lock
@@ -65,7 +65,7 @@ class MerchantView(msgspec.Struct):
     balances: dict[str, Funds]
 
 
-def merchant_for(call: Call, merchant_id: str, field: str = "merchant") -> Merchant:
+def merchant_for(call: ApiRequest, merchant_id: str, field: str = "merchant") -> Merchant:
     """The merchant that a request acts for."""
     require_merchant(call.client, merchant_id)
     return named_merchant(merchant_id, field)
@@ -106,13 +106,13 @@ def _check(merchant: Merchant) -> None:
         raise Invalid("charge_window_end", "Expected a time after `charge_window_start`")
 
 
-def _refuse_bound(call: Call) -> None:
+def _refuse_bound(call: ApiRequest) -> None:
     if call.client.merchant:
         raise Refused(Refusal.FORBIDDEN, "A merchant's own client cannot set its fees or its payout account.")
 
 
 @route("POST", "merchants", 201, keyed=False, fingerprint="create_merchant")
-def create_merchant(call: Call, body: NewMerchant) -> MerchantView:
+def create_merchant(call: ApiRequest, body: NewMerchant) -> MerchantView:
     """Safe to repeat: the same details again give the same merchant."""
     _refuse_bound(call)
     given = _given(body)
@@ -131,12 +131,12 @@ def create_merchant(call: Call, body: NewMerchant) -> MerchantView:
 
 
 @route("GET", "merchants/<merchant>")
-def get_merchant(call: Call, merchant: Name) -> MerchantView:
+def get_merchant(call: ApiRequest, merchant: Name) -> MerchantView:
     return _show(found(Merchant.objects.filter(pk=merchant).first() if sees(call.client, merchant) else None))
 
 
 @route("POST", "merchants/<merchant>/settings")
-def change_merchant(call: Call, merchant: Name, body: MerchantSettings) -> MerchantView:
+def change_merchant(call: ApiRequest, merchant: Name, body: MerchantSettings) -> MerchantView:
     """Changes the settings that the body names, and leaves the others. A null `payout_account` stops payouts."""
     _refuse_bound(call)
     with transaction.atomic():

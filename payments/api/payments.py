@@ -10,7 +10,7 @@ from django.conf import settings
 from django.db import connection
 
 from core.api.paging import Page, PageQuery, newest_first
-from core.api.routing import Call, Routes, found
+from core.api.routing import ApiRequest, Routes, found
 from core.clients import sees
 from core.fields import Amount, Body, Currency, Name, Text, check_currency, fill
 from core.ids import derived_id
@@ -173,13 +173,13 @@ def _await_outcome(operation_id: UUID) -> None:
         time.sleep(0.05)
 
 
-def _visible(call: Call, payment_id: str) -> Payment | None:
+def _visible(call: ApiRequest, payment_id: str) -> Payment | None:
     payment = Payment.find(payment_id)
     return payment if payment and sees(call.client, payment.merchant_id) else None
 
 
 def _change(
-    call: Call,
+    call: ApiRequest,
     payment_id: str,
     act: Callable[[Payment, UUID], None],
     present: Callable[[UUID], Any] = _show_change,
@@ -202,7 +202,7 @@ def _change(
 
 
 @route("POST", "payments", 201, keyed=True, fingerprint="create_payment")
-def create_payment(call: Call, body: NewPayment) -> PaymentView:
+def create_payment(call: ApiRequest, body: NewPayment) -> PaymentView:
     """Authorizes a saved card, and with `automatic` captures it too. A decline is a payment like any other."""
     check_currency(body.currency)
     # Named after the key, so that a retry lands in the same subledger.
@@ -227,7 +227,7 @@ def create_payment(call: Call, body: NewPayment) -> PaymentView:
 
 
 @route("GET", "payments")
-def list_payments(call: Call, query: PaymentQuery) -> Page[PaymentSummary]:
+def list_payments(call: ApiRequest, query: PaymentQuery) -> Page[PaymentSummary]:
     """Newest first. Filter by `reference` to find a payment whose answer was lost."""
     payments = Payment.objects.all()
     for merchant in filter(None, (call.client.merchant, query.merchant)):
@@ -238,12 +238,12 @@ def list_payments(call: Call, query: PaymentQuery) -> Page[PaymentSummary]:
 
 
 @route("GET", "payments/<payment>")
-def get_payment(call: Call, payment: Name) -> PaymentView:
+def get_payment(call: ApiRequest, payment: Name) -> PaymentView:
     return show_payment(found(_visible(call, payment)).id)
 
 
 @route("POST", "payments/<payment>/increments", 201, keyed=True, fingerprint="increment_payment")
-def increment_payment(call: Call, payment: Name, body: NewIncrement) -> PaymentChange:
+def increment_payment(call: ApiRequest, payment: Name, body: NewIncrement) -> PaymentChange:
     """Adds to the hold, once the provider agrees."""
 
     def act(held: Payment, request_id: UUID) -> None:
@@ -253,7 +253,7 @@ def increment_payment(call: Call, payment: Name, body: NewIncrement) -> PaymentC
 
 
 @route("POST", "payments/<payment>/captures", 201, keyed=True, fingerprint="capture_payment")
-def capture_payment(call: Call, payment: Name, body: NewCapture) -> PaymentChange:
+def capture_payment(call: ApiRequest, payment: Name, body: NewCapture) -> PaymentChange:
     """Counts in `captured` at once, and a worker tells the provider. A final capture releases the rest."""
 
     def act(held: Payment, request_id: UUID) -> None:
@@ -263,13 +263,13 @@ def capture_payment(call: Call, payment: Name, body: NewCapture) -> PaymentChang
 
 
 @route("POST", "payments/<payment>/cancel", keyed=True, fingerprint="cancel_payment")
-def cancel_payment(call: Call, payment: Name, body: Nothing) -> PaymentView:
+def cancel_payment(call: ApiRequest, payment: Name, body: Nothing) -> PaymentView:
     """Releases what remains of the hold, or ends a payment that is still processing or authenticating."""
     return _change(call, payment, services.cancel, lambda _: show_payment(UUID(payment)))
 
 
 @route("POST", "payments/<payment>/refunds", 201, keyed=True, fingerprint="refund_payment")
-def refund_payment(call: Call, payment: Name, body: NewRefund) -> PaymentChange:
+def refund_payment(call: ApiRequest, payment: Name, body: NewRefund) -> PaymentChange:
     """Counts in `refunded` at once, and stops counting if the provider fails it."""
 
     def act(paid: Payment, request_id: UUID) -> None:

@@ -4,7 +4,7 @@ from uuid import UUID
 import msgspec
 
 from core.api.paging import Page, PageQuery, newest_first
-from core.api.routing import Call, Routes, found
+from core.api.routing import ApiRequest, Routes, found
 from core.clients import sees
 from core.fields import Amount, Body, Currency, Name, check_currency, fill
 from core.models import Scope
@@ -45,7 +45,7 @@ class TransferView(msgspec.Struct):
 
 
 @route("POST", "payouts", 201, keyed=True, fingerprint="create_payout")
-def create_payout(call: Call, body: NewPayout) -> OperationView:
+def create_payout(call: ApiRequest, body: NewPayout) -> OperationView:
     """Takes the amount from the available funds at once, and puts it back if the payout fails or returns."""
     check_currency(body.currency)
     merchant = merchant_for(call, body.merchant)
@@ -60,7 +60,7 @@ def create_payout(call: Call, body: NewPayout) -> OperationView:
 
 
 @route("GET", "payouts")
-def list_payouts(call: Call, query: PayoutQuery) -> Page[OperationView]:
+def list_payouts(call: ApiRequest, query: PayoutQuery) -> Page[OperationView]:
     merchant = merchant_for(call, query.merchant)
     return newest_first(
         call, query, Operation.within(merchant.subledger.id).filter(merchant=merchant, kind=Kind.PAYOUT), show_operation
@@ -68,7 +68,7 @@ def list_payouts(call: Call, query: PayoutQuery) -> Page[OperationView]:
 
 
 @route("GET", "payouts/<payout>")
-def get_payout(call: Call, payout: Name) -> OperationView:
+def get_payout(call: ApiRequest, payout: Name) -> OperationView:
     record = found(Operation.find(payout))
     return show_operation(
         found(record if record.kind == Kind.PAYOUT and sees(call.client, record.merchant_id) else None)
@@ -76,7 +76,7 @@ def get_payout(call: Call, payout: Name) -> OperationView:
 
 
 @route("POST", "transfers", 201, keyed=True, fingerprint="create_transfer")
-def create_transfer(call: Call, body: NewTransfer) -> TransferView:
+def create_transfer(call: ApiRequest, body: NewTransfer) -> TransferView:
     """Moves available funds from one merchant to another."""
     check_currency(body.currency)
     payer, payee = merchant_for(call, body.payer, "from"), named_merchant(body.payee, "to")

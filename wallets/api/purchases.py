@@ -5,7 +5,7 @@ from uuid import UUID
 import msgspec
 
 from core.api.paging import Page, PageQuery, newest_first
-from core.api.routing import Call, Routes, found
+from core.api.routing import ApiRequest, Routes, found
 from core.fields import Amount, AmountOrZero, Body, Currency, Name, Text, check_currency, fill
 from core.locks import one_snapshot
 from core.models import Scope, Subledger
@@ -102,7 +102,7 @@ def _show(purchase_id: UUID) -> PurchaseView:
 
 
 @route("POST", "packs", 201, keyed=False, fingerprint="create_pack")
-def create_pack(call: Call, body: NewPack) -> PackView:
+def create_pack(call: ApiRequest, body: NewPack) -> PackView:
     """Safe to repeat: the same details again give the same pack."""
     for currency in body.prices:
         check_currency(currency, "prices")
@@ -117,12 +117,12 @@ def create_pack(call: Call, body: NewPack) -> PackView:
 
 
 @route("GET", "packs/<pack>")
-def get_pack(call: Call, pack: Name) -> PackView:
+def get_pack(call: ApiRequest, pack: Name) -> PackView:
     return fill(PackView, found(Pack.objects.filter(pk=pack).first()))
 
 
 @route("POST", "wallets/<player>/purchases", 201, keyed=True, fingerprint="buy_pack")
-def buy_pack(call: Call, player: Name, body: NewPurchase) -> PurchaseView:
+def buy_pack(call: ApiRequest, player: Name, body: NewPurchase) -> PurchaseView:
     """Charges the card and credits the wallet. It stays `started` while the outcome is unknown."""
 
     def act(purchase_id: UUID) -> None:
@@ -132,7 +132,7 @@ def buy_pack(call: Call, player: Name, body: NewPurchase) -> PurchaseView:
 
 
 @route("GET", "wallets/<player>/purchases")
-def list_purchases(call: Call, player: Name, query: PurchaseQuery) -> Page[PurchaseView]:
+def list_purchases(call: ApiRequest, player: Name, query: PurchaseQuery) -> Page[PurchaseView]:
     """Newest first. Filter by `reference` to find a purchase whose answer was lost."""
     rows = Purchase.within(player_subledger(player).id)
     if query.reference is not None:
@@ -141,12 +141,12 @@ def list_purchases(call: Call, player: Name, query: PurchaseQuery) -> Page[Purch
 
 
 @route("GET", "wallets/<player>/purchases/<purchase>")
-def get_purchase(call: Call, player: Name, purchase: Name) -> PurchaseView:
+def get_purchase(call: ApiRequest, player: Name, purchase: Name) -> PurchaseView:
     return _show(found(found(Wallet.of(player)).own(Purchase, purchase)).id)
 
 
 @route("POST", "wallets/<player>/purchases/<purchase>/refund", keyed=True, fingerprint="refund_purchase")
-def refund_purchase(call: Call, player: Name, purchase: Name, body: NewCardRefund) -> PurchaseView:
+def refund_purchase(call: ApiRequest, player: Name, purchase: Name, body: NewCardRefund) -> PurchaseView:
     """Refunds the paid credits that the player still has to the card, and takes back the unspent bonus."""
 
     def act(refund_id: UUID) -> None:

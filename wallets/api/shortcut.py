@@ -18,7 +18,7 @@ from rest_framework.permissions import IsAuthenticated
 
 from core import fields
 from core.api import access, formats, problems
-from core.api.routing import Call
+from core.api.routing import ApiRequest
 from wallets.api.spends import NewSpend, route
 
 Handler = Callable[[HttpRequest], HttpResponse]
@@ -86,7 +86,7 @@ def _spend(request: HttpRequest, player: str) -> HttpResponse | None:
         if not client or route.audience.objection_to(client):
             return None
         access.count_request(client)
-        call = Call(request, client, fingerprint="", arguments={})  # A spend makes its own fingerprint.
+        call = ApiRequest(request, client, fingerprint="", arguments={})  # A spend makes its own fingerprint.
         player = fields.convert(player, fields.Name, "player")
         reply = _spend_credits(call, player, fields.decode(formats.whole_body(request), NewSpend))
         response = HttpResponse(msgspec.json.encode(reply), "application/json", 201)

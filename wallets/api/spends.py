@@ -8,7 +8,7 @@ from django.conf import settings
 from core import limits
 from core.api.openapi import one_of
 from core.api.paging import Page, PageQuery, newest_first
-from core.api.routing import Call, Routes, found
+from core.api.routing import ApiRequest, Routes, found
 from core.fields import Amount, Body, Name, Text, fill
 from core.merging import Merged
 from core.models import Scope
@@ -91,7 +91,7 @@ _spend_with_others = Merged(_spend_within_limits)  # Concurrent requests share o
 
 
 @route("POST", "wallets/<player>/spends", 201, keyed=True, fingerprint="spend")
-def spend_credits(call: Call, player: Name, body: NewSpend) -> SpendView:
+def spend_credits(call: ApiRequest, player: Name, body: NewSpend) -> SpendView:
     """Takes free credits first, soonest expiry first, and then paid ones, oldest first."""
     order = Order(player, body.item, body.expected_price, call.key_text)
     [(outcome, call.replayed)] = _spend_with_others(SpendRequest(call.client.pk, [order]))
@@ -101,7 +101,7 @@ def spend_credits(call: Call, player: Name, body: NewSpend) -> SpendView:
 
 
 @route("POST", "spends/batch")
-def spend_in_batch(call: Call, body: Batch) -> BatchResults:
+def spend_in_batch(call: ApiRequest, body: Batch) -> BatchResults:
     """Each spend is judged on its own. The batch counts once against each of its players' rate limits."""
     [answers] = _spend_within_limits([SpendRequest(call.client.pk, body.spends)])
     return BatchResults(
@@ -110,7 +110,7 @@ def spend_in_batch(call: Call, body: Batch) -> BatchResults:
 
 
 @route("GET", "spends/undelivered")
-def list_undelivered_spends(call: Call, query: PageQuery) -> Page[SpendView]:
+def list_undelivered_spends(call: ApiRequest, query: PageQuery) -> Page[SpendView]:
     """The spends that have had no delivery report for an hour, newest first."""
     return newest_first(call, query, spends.undelivered(), lambda spent: fill(SpendView, spent))
 
@@ -121,13 +121,13 @@ def _find(player: str, spend: str) -> tuple[Wallet, Spend]:
 
 
 @route("GET", "wallets/<player>/spends/<spend>")
-def get_spend(call: Call, player: Name, spend: Name) -> SpendView:
+def get_spend(call: ApiRequest, player: Name, spend: Name) -> SpendView:
     """`balance` is the wallet's just after the spend."""
     return fill(SpendView, _find(player, spend)[1], player=player)
 
 
 @route("POST", "wallets/<player>/spends/<spend>/delivery", keyed=False, fingerprint="report_delivery")
-def report_delivery(call: Call, player: Name, spend: Name, body: DeliveryReport) -> SpendView:
+def report_delivery(call: ApiRequest, player: Name, spend: Name, body: DeliveryReport) -> SpendView:
     """From the inventory service. `failed` returns the credits, and so needs an `Idempotency-Key`."""
     once = call.once if body.result == "failed" else call.once_if_keyed
     return once(
@@ -138,7 +138,7 @@ def report_delivery(call: Call, player: Name, spend: Name, body: DeliveryReport)
 
 
 @route("POST", "wallets/<player>/spends/<spend>/refund", keyed=True, fingerprint="refund_spend")
-def refund_spend(call: Call, player: Name, spend: Name, body: ItemRefund) -> SpendView:
+def refund_spend(call: ApiRequest, player: Name, spend: Name, body: ItemRefund) -> SpendView:
     """Returns the credits to the lots that they came from. A consumed item is refused, unless overridden."""
     return call.once(
         player_subledger(player),
@@ -148,7 +148,7 @@ def refund_spend(call: Call, player: Name, spend: Name, body: ItemRefund) -> Spe
 
 
 @route("PUT", "items/<item>")
-def set_item_price(call: Call, item: Name, body: NewPrice) -> PriceView:
+def set_item_price(call: ApiRequest, item: Name, body: NewPrice) -> PriceView:
     """From the catalogue service. A spend that expects another price is refused."""
     if body.price is None:
         ItemPrice.objects.filter(pk=item).delete()

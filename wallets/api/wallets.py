@@ -5,7 +5,7 @@ from uuid import UUID
 import msgspec
 
 from core.api.paging import Page, PageQuery, next_url, position_in
-from core.api.routing import Call, Routes, found
+from core.api.routing import ApiRequest, Routes, found
 from core.fields import Amount, Body, Name, Text, fill
 from core.ids import subledger_of
 from core.models import Scope
@@ -49,20 +49,20 @@ def _show(player: str) -> WalletView:
 
 
 @route("GET", "wallets/<player>")
-def get_wallet(call: Call, player: Name) -> WalletView:
+def get_wallet(call: ApiRequest, player: Name) -> WalletView:
     """`balance` is the paid and free credits less the debt. Parked credits are outside it."""
     return _show(player)
 
 
 @route("GET", "wallets/<player>/history")
-def get_wallet_history(call: Call, player: Name, query: PageQuery) -> Page[selectors.Line]:
+def get_wallet_history(call: ApiRequest, player: Name, query: PageQuery) -> Page[selectors.Line]:
     """Newest first, with the balance after each line."""
     lines, position = selectors.history(found(Wallet.of(player)), query.limit, position_in(call, query))
     return Page(lines, position and next_url(call, position))
 
 
 @route("POST", "wallets/<player>/grants", 201, keyed=True, fingerprint="grant_credits")
-def grant_credits(call: Call, player: Name, body: NewGrant) -> GrantView:
+def grant_credits(call: ApiRequest, player: Name, body: NewGrant) -> GrantView:
     """Free credits, which never go back to a card."""
 
     def present(grant_id: UUID) -> GrantView:
@@ -77,7 +77,7 @@ def grant_credits(call: Call, player: Name, body: NewGrant) -> GrantView:
 
 
 @route("POST", "wallets/<player>/freeze", keyed=False, fingerprint="freeze_wallet")
-def freeze_wallet(call: Call, player: Name, body: Freeze) -> WalletView:
+def freeze_wallet(call: ApiRequest, player: Name, body: Freeze) -> WalletView:
     """Freezes a wallet, or lifts the freeze."""
     return call.once_if_keyed(
         player_subledger(player),
