@@ -1,9 +1,10 @@
 """Django's PostgreSQL backend, with no long wait for a server that is down or for a process that is frozen."""
 
+from copy import copy
 from typing import Any
 
 import psycopg
-from django.db.backends.postgresql import base
+from django.db.backends.postgresql import base, schema
 from psycopg_pool import ConnectionPool
 
 LONGEST_SILENCE_MS = 10_000
@@ -16,7 +17,20 @@ def _turn_away_waiters(pool: ConnectionPool) -> None:
             pool._waiting.popleft().fail(psycopg.OperationalError("PostgreSQL is out of reach"))
 
 
+class SchemaEditor(schema.DatabaseSchemaEditor):
+    def add_field(self, model: Any, field: Any) -> None:
+        """Citus refuses a new column that brings a check along, as a positive integer does, so that comes after."""
+        check, unchecked = field.db_parameters(self.connection)["check"], copy(field)
+        unchecked.db_check = lambda _: None
+        super().add_field(model, unchecked if check else field)
+        if check:
+            name = f"{model._meta.db_table}_{field.column}_check"  # As PostgreSQL would name it.
+            self.execute(self._create_check_sql(model, name, check))  # type: ignore[attr-defined]
+
+
 class DatabaseWrapper(base.DatabaseWrapper):
+    SchemaEditorClass = SchemaEditor
+
     def __init__(self, settings_dict: dict[str, Any], alias: str = "default") -> None:
         if pool := settings_dict["OPTIONS"].get("pool"):
             # Each caller makes the pool try again. Left alone it backs off, for minutes after a long outage.
