@@ -115,7 +115,7 @@ class Resource(APIView):
 
 
 class Routes:
-    """A view takes a `ApiRequest`, the path's parameters, and optionally a `body` or a `query`."""
+    """A view takes an `ApiRequest`, the path's parameters, and optionally a `body` or a `query`."""
 
     def __init__(self, scope: Scope | None, *, platform_only: bool = False) -> None:
         self.audience = Audience(scope, platform_only)

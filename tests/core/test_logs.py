@@ -14,6 +14,7 @@ from core.jobs import Job
 from core.logs import JsonFormatter
 from core.models import Delivery, Endpoint, Event, JobRun, Request
 from payments.models import ProviderEvent, Step
+from tests.sandbox.launched import wait_for
 
 
 @pytest.fixture
@@ -33,6 +34,7 @@ def test_one_request_id_goes_from_the_api_through_the_task_to_the_provider(world
         message = queue.get(timeout=5)
     task = celery_app.tasks[message.headers["task"]]
     copy_context().run(trace_task, task, message.headers["id"], message.payload[0], {}, message.headers, app=celery_app)
+    wait_for(lambda: any(line.get("operation") == capture["id"] for line in log()), seconds=30)  # In another thread.
 
     lines = [line for line in log() if line["request_id"] == capture.headers["X-Request-ID"]]
     assert any(line["message"].endswith("/captures answered 201") for line in lines)
