@@ -162,7 +162,7 @@ class Delivery(InSubledger):
         indexes = [models.Index(name="delivery_due", fields=["endpoint", "run_at"], condition=Q(run_at__isnull=False))]
 
 
-class SetAside(models.Model):
+class FailedJobItem(models.Model):
     """An item that a job failed on. It stays due, so it is tried again within five minutes."""
 
     work = models.TextField()

@@ -4,10 +4,10 @@ from core import clock, idempotency
 from core.events import deliveries, outbox, sender
 from core.invariants import BrokenInvariant, run_checks
 from core.jobs import job
-from core.models import SetAside
+from core.models import FailedJobItem
 
 PRUNED_TOGETHER = 5000
-SET_ASIDE_KEPT = timedelta(days=7)
+FAILED_ITEMS_KEPT = timedelta(days=7)
 
 
 def _next_relay() -> datetime | None:
@@ -19,14 +19,14 @@ def relay_events() -> int:
     count = 0
     while True:
         count += (numbered := outbox.relay())
-        sender.wake_endpoints()
+        sender.enqueue_endpoints()
         if numbered < outbox.RELAY_BATCH:
             return count
 
 
 @job(every=timedelta(days=1))
 def prune() -> int:
-    count, _ = SetAside.objects.filter(failed_at__lt=clock.now() - SET_ASIDE_KEPT).delete()
+    count, _ = FailedJobItem.objects.filter(failed_at__lt=clock.now() - FAILED_ITEMS_KEPT).delete()
     while pruned := outbox.prune_events(PRUNED_TOGETHER) + idempotency.prune_replies(PRUNED_TOGETHER):
         count += pruned
     return count

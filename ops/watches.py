@@ -13,7 +13,7 @@ from django_celery_beat.models import PeriodicTask
 
 from core import clock
 from core.jobs import JOBS
-from core.models import Delivery, Event, JobRun, SetAside
+from core.models import Delivery, Event, FailedJobItem, JobRun
 from payments.models import Dispute, Merchant, Operation, Payment, ProviderEvent, ProviderPause
 from payments.models.merchants import ProviderName
 from payments.reconciliation.models import BankPayout, Break, Report
@@ -209,7 +209,7 @@ WATCHES = [
     ),
     Watch(
         "Failing items",
-        lambda now: SetAside.objects.filter(failed_at__gt=now - LATE),
+        lambda now: FailedJobItem.objects.filter(failed_at__gt=now - LATE),
         "created_at",
         "A job fails on each, and goes on with the others. Mend the cause in its error, and it is tried again.",
     ),

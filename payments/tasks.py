@@ -3,7 +3,7 @@ from datetime import datetime, timedelta
 from django.db.models import Min
 
 from core import clock
-from core.jobs import claim_due, due_batches, each, each_together, earliest, handle_due, job, wake
+from core.jobs import claim_due, due_batches, each, each_together, earliest, enqueue_on_commit, handle_due, job
 from core.models import Subledger
 from payments import funds, inbox, payouts, runner, services
 from payments.models import Merchant, Payment, ProviderEvent
@@ -22,7 +22,7 @@ def _next_operation() -> datetime | None:
 def sweep_operations() -> int:
     """Repeats or looks up every operation that has no outcome, lost wake-ups and dead workers included."""
     ids = claim_due(unpaused(), "run_at", lease=WAKE_UP_GRACE, limit=SWEPT_TOGETHER)
-    wake(run_operations, ids)
+    enqueue_on_commit(run_operations, ids)
     return len(ids)
 
 

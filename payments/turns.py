@@ -9,7 +9,7 @@ from celery import Task, current_app
 
 from core import clock
 from core.ids import derived_id, subledger_of
-from core.jobs import wake
+from core.jobs import enqueue_on_commit
 from payments.models import Operation, Payment
 from payments.models.operations import OperationStatus as Status
 from payments.providers.base import Kind
@@ -54,7 +54,7 @@ def _runner() -> Task:
 def start(operation: Operation) -> None:
     operation.run_at = clock.now() + WAKE_UP_GRACE
     operation.save()
-    wake(_runner(), [operation.id])
+    enqueue_on_commit(_runner(), [operation.id])
 
 
 def start_next(payment: Payment) -> None:

@@ -11,7 +11,7 @@ from django.conf import settings
 from django.db import connection
 from django.db.models import Max
 
-from core.jobs import JOBS, each, run_here, wake
+from core.jobs import JOBS, each, enqueue_on_commit, run_here
 from core.models import JobRun
 from payments.models import Operation, Step
 from payments.runner import run_operations, unpaused
@@ -86,8 +86,8 @@ def _drain() -> bool:
     operations = list(woken.values_list("id", flat=True))
     charges = list(Charge.objects.filter(status=Charge.Status.QUEUED).values_list("id", flat=True))
     with run_here():
-        wake(run_operations, operations)
-        wake(collect_charges, charges)
+        enqueue_on_commit(run_operations, operations)
+        enqueue_on_commit(collect_charges, charges)
     leased = Operation.objects.filter(run_at__isnull=False, lease_until__gt=now())
     in_flight = list(leased.values_list("id", flat=True))
     while in_flight and leased.filter(id__in=in_flight, lease_until__gt=now()).exists():

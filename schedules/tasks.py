@@ -8,7 +8,7 @@ from django.db.models.expressions import RawSQL
 
 from core import clock
 from core.ids import derived_id
-from core.jobs import claim_due, due_batches, each_together, job, wake
+from core.jobs import claim_due, due_batches, each_together, enqueue_on_commit, job
 from core.locks import locked
 from ledger import calendar
 from payments.models import Operation, ProviderPause
@@ -54,7 +54,7 @@ def scan_charges() -> int:
         ids = claim_due(
             charges, "run_at", lease=QUEUE_LEASE, limit=_room(provider), order=_CHECK_IN, status=Charge.Status.QUEUED
         )
-        wake(collect_charges, ids)
+        enqueue_on_commit(collect_charges, ids)
         count += len(ids)
     return count
 

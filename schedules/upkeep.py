@@ -11,7 +11,7 @@ from celery import shared_task
 
 from core import clock
 from core.ids import derived_id
-from core.jobs import each, wake
+from core.jobs import each, enqueue_on_commit
 from core.locks import commit, home_of
 from payments.models import Payment
 from payments.risk import paying_with
@@ -124,7 +124,7 @@ def _start(state: PlanState, charge: Charge) -> None:
         plan.await_provider()  # The card before this one may have asked for the cardholder.
     if plan.is_opening and state.locked_token != plan.token:
         # The velocity rule counts under the card's lock, and locks are taken in order, so it is too late for that here.
-        wake(open_plans, [plan.id])
+        enqueue_on_commit(open_plans, [plan.id])
     else:
         attempts.start(state, charge)
 

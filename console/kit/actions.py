@@ -14,7 +14,7 @@ List it in an admin's `record_actions`, or in `list_actions` if it has no target
 reason, the lock, the preview, safety against a double click and a stale page, the audit log and the approval.
 
 A preview is a rehearsal: `run` in a transaction that is rolled back. So `run` may only write to the database and
-`wake` tasks, and its sentence holds all that the person must know and nothing that changes by the second.
+call `enqueue_on_commit`. Its sentence holds all that the person must know and nothing that changes by the second.
 """
 
 from abc import abstractmethod

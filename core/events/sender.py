@@ -23,7 +23,7 @@ from standardwebhooks import Webhook
 
 from core.events import deliveries
 from core.events.outbox import EventView
-from core.jobs import wake
+from core.jobs import enqueue_on_commit
 from core.models import Delivery, Endpoint
 
 logger = logging.getLogger(__name__)
@@ -40,8 +40,8 @@ _hanging: set[str] = set()  # Endpoints whose last batch timed out. Each gets on
 _stopping = threading.Event()
 
 
-def wake_endpoints() -> None:
-    wake(deliver, deliveries.claim_endpoints())
+def enqueue_endpoints() -> None:
+    enqueue_on_commit(deliver, deliveries.claim_endpoints())
 
 
 @shared_task(name="deliver_events", bind=True)

@@ -2,7 +2,7 @@
 
 from core.jobs.due import claim_due, due_batches, earliest, handle_due
 from core.jobs.items import each, each_together
-from core.jobs.queue import caller_is_waiting, run_here, wake, wake_together
+from core.jobs.queue import caller_is_waiting, enqueue_on_commit, run_here, wake_together
 from core.jobs.schedule import JOBS, Job, job
 
 __all__ = [
@@ -14,9 +14,9 @@ __all__ = [
     "each",
     "each_together",
     "earliest",
+    "enqueue_on_commit",
     "handle_due",
     "job",
     "run_here",
-    "wake",
     "wake_together",
 ]

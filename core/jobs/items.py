@@ -11,7 +11,7 @@ from core.jobs.queue import wake_together
 from core.locks import Work, home_of, together
 from core.logs import without_data
 from core.merging import is_outage, together_or_alone
-from core.models import SetAside, Subledger
+from core.models import FailedJobItem, Subledger
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -43,7 +43,7 @@ def _set_aside(handle: Callable[..., object], item: object, error: Exception) ->
     if is_outage(error):
         raise error
     logger.error("Could not handle %s", item, exc_info=error)
-    SetAside.objects.update_or_create(
+    FailedJobItem.objects.update_or_create(
         work=f"{handle.__module__}.{handle.__name__}",
         item=str(item)[:200],
         defaults={"error": f"{type(error).__name__}: {without_data(error)}", "failed_at": clock.now()},

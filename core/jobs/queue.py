@@ -17,7 +17,7 @@ BATCH_SIZE = 100
 _gathered: ContextVar[deque[tuple[Task, str]] | None] = ContextVar("gathered", default=None)
 
 
-def wake(task: Task, ids: Sequence[object]) -> None:
+def enqueue_on_commit(task: Task, ids: Sequence[object]) -> None:
     """Hands the IDs to a task, once the transaction has committed."""
     # Another thread may commit, so the caller's gathering and request ID go with the call.
     transaction.on_commit(partial(copy_context().run, _hand_over, task, [str(id_) for id_ in ids]))
@@ -44,7 +44,7 @@ def _batches(gathered: deque[tuple[Task, str]]) -> Iterator[tuple[Task, list[str
 
 @contextmanager
 def wake_together() -> Iterator[None]:
-    """Sends what the block's many transactions wake as batches, when it ends."""
+    """Sends what the block's many transactions enqueue as batches, when it ends."""
     gathered: deque[tuple[Task, str]] = deque()
     token = _gathered.set(gathered)
     try:
@@ -57,7 +57,7 @@ def wake_together() -> Iterator[None]:
 
 @contextmanager
 def run_here() -> Iterator[None]:
-    """Runs what the block wakes, and what that wakes in turn, in this process, for a caller who waits."""
+    """Runs what the block enqueues, and what that enqueues in turn, in this process, for a caller who waits."""
     gathered: deque[tuple[Task, str]] = deque()
     token = _gathered.set(gathered)
     try:

@@ -15,7 +15,7 @@ from django.db.models import Min
 
 from core import clock
 from core.ids import derived_id
-from core.jobs import each, wake
+from core.jobs import each, enqueue_on_commit
 from core.locks import lock, locked, streamed
 from core.unit import unit_of_work
 from payments.models import Operation
@@ -95,7 +95,7 @@ def upload(chunks: Iterable[bytes], *, name: str, source: str, **options: str) -
         report.save()
         for part in iter(partial(content.read, PART_BYTES), b""):
             UploadPart.objects.create(subledger=report.subledger, report=report.id, content=part)
-        wake(import_uploads, [report.id])
+        enqueue_on_commit(import_uploads, [report.id])
     return report
 
 

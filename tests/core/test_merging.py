@@ -11,7 +11,7 @@ from core.ids import derived_id
 from core.jobs import each_together
 from core.locks import lock, locked
 from core.merging import Merged
-from core.models import Request, SetAside, Subledger
+from core.models import FailedJobItem, Request, Subledger
 
 
 @pytest.fixture
@@ -85,4 +85,4 @@ def test_a_failing_row_in_a_batch_is_set_aside_and_the_rest_finish_once(quiet_wo
     assert each_together(ids, count) == 5
     assert [Request.load(row_id).fingerprint for row_id in ids] == [1, 1, 0, 1, 1]
     assert [record.getMessage() for record in caplog.records] == [f"Could not handle {ids[2]}"]
-    assert list(SetAside.objects.values_list("item", "error")) == [(str(ids[2]), "ZeroDivisionError: ")]
+    assert list(FailedJobItem.objects.values_list("item", "error")) == [(str(ids[2]), "ZeroDivisionError: ")]

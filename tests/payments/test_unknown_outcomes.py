@@ -6,7 +6,7 @@ import requests
 from django.db import connections
 
 from core.locks import locked
-from core.models import SetAside
+from core.models import FailedJobItem
 from payments import findings, pacing, runner
 from payments.models import Operation, ProviderPause
 from tests.world import at_once
@@ -213,6 +213,6 @@ def test_calls_that_are_set_aside_keep_no_database_connection(world):
 
     with patch.object(runner, "ask_provider", fail):
         world.run_job("sweep_operations")
-    assert (SetAside.objects.count(), {each.connection for each in threads}) == (3, {None})
+    assert (FailedJobItem.objects.count(), {each.connection for each in threads}) == (3, {None})
     world.advance(minutes=1)
     assert world.moved() == [("capture", 100)] * 3

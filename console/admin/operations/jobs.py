@@ -14,7 +14,7 @@ from console.kit.display import Badge, Story, span
 from console.kit.records import RecordAdmin
 from console.roles import OPERATORS
 from core.jobs import JOBS
-from core.models import JobRun, SetAside
+from core.models import FailedJobItem, JobRun
 from core.refusals import Refusal, Refused
 from ops.beat import SET_BY_STAFF
 from ops.health import JobHealth
@@ -137,8 +137,8 @@ class JobAdmin(RecordAdmin):
         return Story(sentence=row.error and f"Its last run failed: {row.error}")
 
 
-@admin.register(SetAside)
-class SetAsideAdmin(RecordAdmin):
+@admin.register(FailedJobItem)
+class FailedJobItemAdmin(RecordAdmin):
     title, section, icon = "Items set aside", "Operations", "report"
     roles = OPERATORS
     columns = ["item", "work", "error", "created_at", "failed_at"]
