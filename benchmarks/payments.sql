@@ -26,10 +26,10 @@ WITH made AS MATERIALIZED (
     INSERT INTO payments_operation (
         id, subledger, payment_id, created_at, ended_at, merchant_id, provider_reference, amount,
         kind, provider, currency, status, position, tries, final, external, reason, failure_code, attention,
-        payout_account
+        payout_account, returned
     )
     SELECT id, subledger, id, %(at)s, %(at)s, %(merchant)s, 'pi_' || name, amount,
-        'authorize', 'stripe', 'EUR', 'succeeded', 0, 1, false, false, '', '', '', ''
+        'authorize', 'stripe', 'EUR', 'succeeded', 0, 1, false, false, '', '', '', '', 0
     FROM made
 ), posted AS (
     SELECT ledger_post(

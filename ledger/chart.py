@@ -36,6 +36,7 @@ class Code(models.TextChoices):
     PROVIDER_FEES = "provider_fees", "Fees that the provider charged us"
     IN_TRANSIT = "in_transit", "Paid out by the provider, not yet seen at the bank"
     CONVERSION = "conversion", "Both sides of the provider's currency conversions"
+    OTHER_APPLICATIONS = "other_applications", "What other applications moved on the same account"
     # The platform's own.
     BANK = "bank", "Our bank account"
     WRITE_OFFS = "write_offs", "Differences and debts written off"

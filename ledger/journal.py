@@ -40,7 +40,7 @@ ROOTS = {
     ],
     "Income": [Code.PLATFORM_FEES, Code.CREDIT_REVENUE, Code.SPENT, Code.EXPIRED],
     "Expenses": [Code.PROVIDER_FEES, Code.WRITE_OFFS, Code.GRANTED],
-    "Equity": [Code.SOLD, Code.TAKEN_BACK, Code.CONVERSION, Code.ADJUSTMENTS, Code.TRANSIT],
+    "Equity": [Code.SOLD, Code.TAKEN_BACK, Code.CONVERSION, Code.OTHER_APPLICATIONS, Code.ADJUSTMENTS, Code.TRANSIT],
 }
 NAMES = {code.value: f"{root}:{code.title().replace('_', '')}" for root, codes in ROOTS.items() for code in codes}
 OPENED = date(1999, 12, 31)  # The day before the earliest that a query can name.

@@ -16,6 +16,7 @@ from core.jobs import JOBS
 from core.models import Delivery, Event, FailedJobItem, JobRun
 from payments.models import Dispute, Merchant, Operation, Payment, ProviderEvent, ProviderPause
 from payments.models.merchants import ProviderName
+from payments.models.webhooks import UNAPPLIED
 from payments.reconciliation.models import BankPayout, Break, Report
 from schedules.models import LEFT_OWING, WAITING, Charge, Plan
 from wallets import spends
@@ -199,13 +200,11 @@ WATCHES = [
     Watch("Jobs left paused", _jobs_left_paused, "idle_since", "None has run for six hours. Resume each."),
     Watch(
         "Unapplied webhooks",
-        lambda now: (
-            ProviderEvent.objects.exclude(status="applied")
-            .exclude(status="dismissed")
-            .exclude(status="received", created_at__gt=now - timedelta(minutes=1))
+        lambda now: ProviderEvent.objects.filter(status__in=UNAPPLIED).exclude(
+            status="received", created_at__gt=now - timedelta(minutes=1)
         ),
         "created_at",
-        "Each failed or matches no payment. Read its problem, and replay it.",
+        "Each failed, is not understood or matches no payment. Read its problem, and replay or dismiss it.",
     ),
     Watch(
         "Failing items",

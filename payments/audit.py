@@ -13,8 +13,7 @@ def payments_add_up() -> list[str]:
                FROM payments_operation o JOIN payments_payment q ON (q.subledger, q.id) = (o.subledger, payment_id)
                WHERE o.status <> 'failed' GROUP BY 1, 2
            ) o ON (o.subledger, o.payment_id) = (p.subledger, p.id) LEFT JOIN (
-               SELECT subledger, payment_id, sum(amount) AS withdrawn FROM payments_dispute
-               WHERE status IN ('open', 'lost') GROUP BY 1, 2
+               SELECT subledger, payment_id, sum(withdrawn) AS withdrawn FROM payments_dispute GROUP BY 1, 2
            ) d ON (d.subledger, d.payment_id) = (p.subledger, p.id)
            WHERE captured + remaining + released <> authorized OR refunded > captured
               OR (captured, refunded + over_refunded, disputed)
@@ -47,7 +46,8 @@ def payouts_match_ledger() -> list[str]:
                SELECT subledger, cause, -sum(amount) AS taken FROM ledger_entry
                WHERE account IN ('available', 'debt') AND kind LIKE 'payout%%' GROUP BY 1, 2
            ) e ON (e.subledger, e.cause) = (o.subledger, o.id)
-           WHERE kind = 'payout' AND coalesce(taken, 0) <> CASE status WHEN 'failed' THEN 0 ELSE o.amount END"""
+           WHERE kind = 'payout'
+             AND coalesce(taken, 0) <> CASE status WHEN 'failed' THEN 0 ELSE o.amount - returned END"""
     )
 
 

@@ -1,6 +1,6 @@
 """Books the difference between a dispute as we knew it and as its provider now reports it."""
 
-from datetime import datetime
+from uuid import UUID
 
 from core.ids import derived_id
 from ledger.chart import Code
@@ -13,51 +13,100 @@ ORDER = list(DisputeStatus)
 
 
 def apply(payment: Payment, notice: DisputeNotice) -> None:
-    dispute_id = derived_id(payment.subledger, payment.id, "dispute", notice.reference)
-    dispute = Dispute.find(dispute_id)
-    if dispute is None:
-        dispute = Dispute(
-            id=dispute_id, subledger=payment.subledger, payment=payment, provider_reference=notice.reference
-        )
-    elif _is_stale(dispute, notice):
-        return
-    withdrawn_before, status_before = dispute.withdrawn, dispute.status if dispute.amount else None
-    dispute.move_to(notice.status)
-    dispute.amount, dispute.reported_at = notice.amount, notice.occurred_at
-    dispute.reason, dispute.respond_by = (notice.reason or dispute.reason, notice.respond_by or dispute.respond_by)
+    dispute = find(payment, notice.reference) or Dispute(
+        id=_id(payment, notice.reference),
+        subledger=payment.subledger,
+        payment=payment,
+        provider_reference=notice.reference,
+        reported_at=notice.occurred_at,
+    )
+    before = (dispute.status, list(dispute.movements), dispute.fee) if dispute.amount else None
+    is_latest, has_more = _is_latest(dispute, notice), len(notice.movements) > len(dispute.movements)
+    # Where only a part comes back, that part may be the only amount that the notice has.
+    restates = is_latest and not (notice.movements and notice.movements[-1] < 0)
+    dispute.amount = notice.amount if restates else max(notice.amount, dispute.amount)
+    if is_latest:
+        dispute.move_to(notice.status)
+        dispute.reported_at = notice.occurred_at
+    for name in ("reason", "respond_by"):
+        if getattr(notice, name) and (is_latest or not getattr(dispute, name)):
+            setattr(dispute, name, getattr(notice, name))
 
-    change, clearing = dispute.withdrawn - withdrawn_before, payment.at_provider(Code.CLEARING)
+    for position, amount in enumerate(notice.movements):
+        if position >= len(dispute.movements) or position == len(notice.movements) - 1:
+            _move(payment, dispute, position, amount)
+    only_status_tells = is_latest and notice.moves_money and not notice.movements
+    verdict_is_later = has_more and not is_latest and dispute.status != DisputeStatus.OPEN
+    if only_status_tells or verdict_is_later:
+        _follow_status(payment, dispute)
+    if dispute.status == DisputeStatus.WON and dispute.withdrawn and dispute.movements[-1] < 0:
+        dispute.move_to(DisputeStatus.LOST)  # Partly won.
+    if (is_latest or has_more) and (notice.fee or notice.fee_currency):
+        _book_fee(payment, dispute, notice)
+    dispute.save()
+    if before != (dispute.status, dispute.movements, dispute.fee):
+        _announce(payment, dispute)
+
+
+def find(payment: Payment, reference: str) -> Dispute | None:
+    return Dispute.find(_id(payment, reference))
+
+
+def _id(payment: Payment, reference: str) -> UUID:
+    return derived_id(payment.subledger, payment.id, "dispute", reference)
+
+
+def _is_latest(dispute: Dispute, notice: DisputeNotice) -> bool:
+    status, known, given = dispute.status, len(dispute.movements), len(notice.movements)
+    if notice.status == DisputeStatus.INQUIRY and status != DisputeStatus.INQUIRY:
+        # It can be dated after a chargeback, and still never overrules one.
+        return status == DisputeStatus.WON and not known and notice.occurred_at > dispute.reported_at
+    if 0 < given < known or (known and notice.status == DisputeStatus.WON and not notice.moves_money):
+        return False
+    if status == DisputeStatus.INQUIRY and notice.status != DisputeStatus.INQUIRY:
+        return True
+    if notice.occurred_at != dispute.reported_at:
+        return notice.occurred_at > dispute.reported_at
+    if given > known:
+        return (notice.status, status) != (DisputeStatus.OPEN, DisputeStatus.LOST)
+    return ORDER.index(notice.status) >= ORDER.index(status)
+
+
+def _follow_status(payment: Payment, dispute: Dispute) -> None:
+    if dispute.status in (DisputeStatus.OPEN, DisputeStatus.LOST) and not dispute.withdrawn:
+        _move(payment, dispute, len(dispute.movements), dispute.amount)
+    elif dispute.status == DisputeStatus.WON and dispute.withdrawn and dispute.movements[-1] > 0:
+        _move(payment, dispute, len(dispute.movements), -dispute.withdrawn)
+
+
+def _move(payment: Payment, dispute: Dispute, position: int, amount: int) -> None:
+    """Books a movement, or corrects one that was inferred. Each is a posting of its own, as it is a row of its own."""
+    movements = [*dispute.movements, 0] if position == len(dispute.movements) else list(dispute.movements)
+    change, clearing = max(amount - movements[position], -dispute.withdrawn), payment.at_provider(Code.CLEARING)
     if change > 0:
         funds.take("chargeback", payment, change, clearing, forced=True)
     elif change < 0:
         funds.give_back("chargeback_reversed", payment, -change, clearing)
+    movements[position] += change
+    dispute.movements = movements
+    dispute.withdrawn += change
     payment.disputed += change
-    fee_changed = _book_fee(payment, dispute, notice)
-    dispute.save()
-
-    if change or fee_changed or dispute.status != status_before:
-        facts = {name: getattr(dispute, name) for name in ("id", "status", "amount", "fee", "reason", "respond_by")}
-        history.note(
-            payment,
-            f"dispute.{dispute.status}",
-            dispute.amount,
-            reference=notice.reference,
-            detail=dispute.reason,
-            dispute=facts,
-        )
-        history.payment_changed.send(Payment, payment=payment, operation=None)
 
 
-def _is_stale(dispute: Dispute, notice: DisputeNotice) -> bool:
-    """A request for information can be dated after a chargeback, and still never overrules one."""
+def _announce(payment: Payment, dispute: Dispute) -> None:
+    names = ("id", "status", "amount", "withdrawn", "fee", "reason", "respond_by")
+    history.note(
+        payment,
+        f"dispute.{dispute.status}",
+        dispute.amount,
+        reference=dispute.provider_reference,
+        detail=dispute.reason,
+        dispute={name: getattr(dispute, name) for name in names},
+    )
+    history.payment_changed.send(Payment, payment=payment, operation=None)
 
-    def rank(status: DisputeStatus, at: datetime) -> tuple[bool, datetime, int]:
-        return status != DisputeStatus.INQUIRY, at, ORDER.index(status)
 
-    return rank(notice.status, notice.occurred_at) < rank(dispute.status, dispute.reported_at)
-
-
-def _book_fee(payment: Payment, dispute: Dispute, notice: DisputeNotice) -> bool:
+def _book_fee(payment: Payment, dispute: Dispute, notice: DisputeNotice) -> None:
     """The provider's fee is the merchant's cost, in the currency in which the provider took it."""
     currency = dispute.fee_currency or notice.fee_currency or payment.currency
     change, clearing = notice.fee - dispute.fee, payment.at_provider(Code.CLEARING)
@@ -70,4 +119,3 @@ def _book_fee(payment: Payment, dispute: Dispute, notice: DisputeNotice) -> bool
         post("dispute_fee", payment.id, currency, *funds.credit(payment.merchant_id, -change, currency, clearing))
     if change:
         dispute.fee, dispute.fee_currency = notice.fee, currency
-    return bool(change)

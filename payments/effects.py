@@ -30,6 +30,12 @@ def add_to_hold(payment: Payment, amount: int) -> None:
     payment.remaining += amount
 
 
+def _lower_hold(payment: Payment, amount: int) -> None:
+    funds.book("release", payment, _hold(payment, amount).reversed())
+    payment.authorized -= amount
+    payment.remaining -= amount
+
+
 def release(payment: Payment, ending: PaymentStatus) -> int:
     """Ends the hold, and returns what was left of it."""
     amount = payment.remaining
@@ -98,7 +104,17 @@ def confirm_payout(payout: Operation, *, undone: bool) -> None:
 
 def undo_payout(payout: Operation, *, confirmed: bool) -> None:
     source = Account(payout.subledger, Code.CLEARING if confirmed else Code.PAYOUTS_DUE, payout.provider)
-    moves = funds.credit(payout.merchant_id, payout.amount, payout.currency, source)
+    _return_payout(payout, payout.amount - payout.returned, source)
+    payout.returned = 0
+
+
+def return_part_of_payout(payout: Operation, amount: int) -> None:
+    _return_payout(payout, amount, Account(payout.subledger, Code.CLEARING, payout.provider))
+    payout.returned += amount
+
+
+def _return_payout(payout: Operation, amount: int, source: Account) -> None:
+    moves = funds.credit(payout.merchant_id, amount, payout.currency, source)
     post("payout_failed", payout.id, payout.currency, *moves)
 
 
@@ -127,6 +143,8 @@ def confirm(payment: Payment, operation: Operation, outcome: Outcome, *, undone:
         case Kind.CAPTURE:
             funds.book("capture_confirmed", payment, Move(clearing, payment.at_provider(Code.AUTHORIZED), amount))
             funds.schedule_settlement(payment)
+        case Kind.CANCEL if operation.external and amount < payment.remaining:  # The hold was lowered.
+            _lower_hold(payment, amount)
         case Kind.CANCEL if payment.remaining:  # The cardholder authenticated just before the cancel.
             release(payment, PaymentStatus.CANCELLED)
         case Kind.REFUND:
@@ -152,9 +170,7 @@ def undo(payment: Payment, operation: Operation, *, confirmed: bool) -> None:
             if not payment.remaining:
                 payment.close(PaymentStatus.FAILED)
         case Kind.INCREMENT if confirmed and payment.remaining > amount:
-            funds.book("release", payment, _hold(payment, amount).reversed())
-            payment.authorized -= amount
-            payment.remaining -= amount
+            _lower_hold(payment, amount)
         case Kind.INCREMENT if confirmed and payment.remaining:
             release(payment, PaymentStatus.FAILED)
         case Kind.REFUND:

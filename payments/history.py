@@ -38,6 +38,7 @@ class OperationFacts(msgspec.Struct):
     kind: str
     merchant_id: str = msgspec.field(name="merchant")
     amount: int
+    returned: int
     currency: str
     status: str
     failure_code: str

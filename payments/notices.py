@@ -2,90 +2,165 @@
 
 from msgspec.structs import replace
 
-from core import clock
-from core.ids import derived_id
+from core.ids import parse_id
 from core.locks import locked
 from core.money import display
-from payments import disputes, effects, history, outcomes, turns
+from core.records import folds_like
+from payments import disputes, external, outcomes
+from payments.external import Unmatched
 from payments.models import Dispute, Operation, Payment
 from payments.models.operations import OperationStatus as Status
 from payments.models.payments import PaymentStatus
-from payments.providers.base import AnyNotice, DisputeNotice, HoldEnded, Kind, OperationNotice, Result
+from payments.providers.base import (
+    AnyNotice,
+    DisputeNotice,
+    HoldChanged,
+    HoldEnded,
+    Kind,
+    OperationNotice,
+    Result,
+    Unclear,
+)
 
 
-class Unmatched(Exception):
-    """Not something that we know of, or not yet."""
+class NotOurs(Exception):
+    """Nothing connects it with Quittance. Other applications may use the same account."""
 
 
 def apply(provider: str, notice: AnyNotice) -> None:
-    anchor = _anchor(provider, notice)
+    if isinstance(notice, Unclear) and notice.unreadable:
+        raise Unmatched(notice.problem)
+    anchor = find_anchor(provider, notice)
+    if not anchor and (notice.marked or looks_like_our_key(notice.key) or Operation.find(notice.key)):
+        raise Unmatched("No payment or payout has this reference.")
+    if not anchor:
+        raise NotOurs
     with locked(Operation, anchor.id) as anchor:
-        if not anchor.payment_id:
-            if not isinstance(notice, OperationNotice) or notice.kind is not Kind.PAYOUT:
-                raise Unmatched("It names a payout, but is not about one.")
-            _record(anchor, notice)
-            return
-        payment = Payment.load(anchor.payment_id)
-        match notice:
-            case OperationNotice():
-                if operation := _operation_for(payment, notice):
-                    _record(operation, notice)
-            case HoldEnded():
-                _end_hold(payment, notice)
-            case DisputeNotice():
-                _require_answer(payment, notice.currency)
-                disputes.apply(payment, _naming_its_dispute(payment, notice))
+        apply_at(anchor, notice)
 
 
-def _anchor(provider: str, notice: AnyNotice) -> Operation:
-    """Any operation of the payment or payout in question."""
-    references = [notice.payment_reference]
+def apply_at(anchor: Operation, notice: AnyNotice) -> None:
+    """`anchor` is any operation of the payment or payout in question, and its subledger is held."""
+    if isinstance(notice, Unclear):
+        raise Unmatched(notice.problem)
+    if not anchor.payment_id:
+        _follow_payout(anchor, notice)
+        return
+    payment = Payment.load(anchor.payment_id)
+    match notice:
+        case OperationNotice():
+            _follow_operation(payment, notice)
+        case HoldEnded():
+            _end_hold(payment, PaymentStatus.EXPIRED if notice.expired else PaymentStatus.CANCELLED, notice.key)
+        case HoldChanged():
+            external.follow_totals(payment, notice.hold)
+        case DisputeNotice():
+            external.require_authorized(payment, notice.currency)
+            disputes.apply(payment, _naming_its_dispute(payment, notice))
+
+
+def looks_like_our_key(key: str) -> bool:
+    """Ours are hashes, so few of them have the version bits of the UUIDs that other applications make."""
+    parsed = parse_id(key)
+    return bool(parsed and str(parsed) == key and parsed.version not in (1, 4, 7))
+
+
+def own_reference(notice: AnyNotice) -> str:
+    """The provider's ID of the very thing that the notice is about, as a report's row would give it."""
     if isinstance(notice, OperationNotice):
-        if (keyed := Operation.find(notice.key)) and keyed.provider == provider:
+        return notice.outcome.charge_reference or notice.outcome.reference
+    return notice.reference if isinstance(notice, DisputeNotice) else notice.payment_reference
+
+
+def find_anchor(provider: str, notice: AnyNotice) -> Operation | None:
+    keyed = Operation.find(notice.key)
+    if keyed and keyed.provider == provider:
+        ends_unnamed = isinstance(notice, HoldEnded) and keyed.kind == Kind.AUTHORIZE and not keyed.is_named
+        if ends_unnamed or isinstance(notice, OperationNotice | Unclear):
             return keyed
-        references.append(notice.outcome.reference)
-    keyed = Operation.find(notice.key) if isinstance(notice, HoldEnded) else None
-    if keyed and (keyed.provider, keyed.kind) == (provider, Kind.AUTHORIZE) and not keyed.is_named:
-        return keyed
     ours = Operation.objects.filter(provider=provider)
-    if isinstance(notice, DisputeNotice):
+    if isinstance(notice, DisputeNotice) and not notice.payment_reference:
         known = Dispute.objects.filter(provider_reference=notice.reference).values("payment")
-        if not notice.payment_reference and (operation := ours.filter(payment__in=known).first()):
+        if operation := ours.filter(payment__in=known).first():
             return operation
-        references.append(notice.reference)
-    if operation := ours.filter(provider_reference__in=list(filter(None, references))).first():
+    name = notice.payment_reference
+    own = notice.outcome.reference if isinstance(notice, OperationNotice) else own_reference(notice)
+    if operation := ours.filter(provider_reference__in=list(filter(None, [name, own]))).first():
         return operation
-    raise Unmatched("No payment or payout has this reference.")
+    if not name:
+        return None
+    charged = Payment.objects.filter(folds_like("charge_reference", name), charge_reference=name, provider=provider)
+    return next((Operation.of(payment)[0] for payment in charged[:1]), None)
 
 
-def _operation_for(payment: Payment, notice: OperationNotice) -> Operation | None:
-    # An automatic capture is part of its authorization here, though the provider may report it apart.
-    kind = Kind.AUTHORIZE if notice.kind is Kind.CAPTURE and payment.automatic else notice.kind
-    candidates = Operation.of(payment, kind=kind)
-    if kind is Kind.AUTHORIZE:
-        return candidates[0]
-    for operation in candidates:
-        if str(operation.id) == notice.key or "" != notice.outcome.reference == operation.provider_reference:
-            return operation
-    may_be_ours = notice.key or kind is not Kind.REFUND  # A refund of ours always comes back with some reference.
-    if may_be_ours and any(operation.status == Status.UNKNOWN for operation in candidates):
+def _follow_payout(payout: Operation, notice: AnyNotice) -> None:
+    if not isinstance(notice, OperationNotice) or notice.kind is not Kind.PAYOUT:
+        raise Unmatched("It names a payout, but is not about one.")
+    if notice.reversal and notice.amount and notice.amount < payout.amount and notice.currency == payout.currency:
+        external.return_part(payout, notice.outcome.reference, notice.amount)
+    else:
+        _record(payout, notice)
+
+
+def _follow_operation(payment: Payment, notice: OperationNotice) -> None:
+    if operation := named_operation(payment, notice):
+        _record(operation, notice)
+        return
+    # A refund of ours always comes back with some reference.
+    may_be_ours = notice.key or notice.kind is not Kind.REFUND
+    if may_be_ours and Operation.of(payment, kind=notice.kind, status=Status.UNKNOWN):
         raise Unmatched("It may be the answer to a call whose reference we have yet to learn.")
-    if notice.outcome.result is not Result.SUCCEEDED and not notice.reversal:
-        return None  # Someone else's attempt, which has moved no money.
-    if kind is not Kind.REFUND or not notice.amount:
-        raise Unmatched(f"We asked for no such {kind}.")
-    _require_answer(payment, notice.currency)
-    # Made at the provider's dashboard. It is stored as failed, so that it counts only once it succeeds.
-    return turns.add(
-        payment,
-        derived_id(payment.subledger, payment.id, "external", notice.outcome.reference),
-        Kind.REFUND,
-        notice.amount,
-        external=True,
-        status=Status.FAILED,
-        ended_at=clock.now(),
-        provider_reference=notice.outcome.reference,
-    )
+    if notice.by_amount:
+        alike = Operation.of(payment, kind=notice.kind, amount=notice.amount)
+        if len(alike) != 1:
+            raise Unmatched(f"It does not say which {notice.kind} it undoes.")
+        _record(alike[0], replace(notice, outcome=replace(notice.outcome, reference="")))
+    elif notice.outcome.result is Result.SUCCEEDED or notice.reversal:  # Any other attempt has moved no money.
+        _follow_external(payment, notice)
+
+
+def named_operation(payment: Payment, notice: OperationNotice) -> Operation | None:
+    # An automatic capture is part of its authorization here, though the provider may report it apart.
+    if notice.kind is Kind.AUTHORIZE or (notice.kind is Kind.CAPTURE and payment.automatic):
+        return Operation.of(payment)[0]
+    references = {notice.outcome.reference, notice.payment_reference if notice.by_amount else ""} - {""}
+    for operation in Operation.of(payment, kind=notice.kind):
+        if str(operation.id) == notice.key or operation.provider_reference in references:
+            return operation
+    return None
+
+
+def _follow_external(payment: Payment, notice: OperationNotice) -> None:
+    """Someone did it at the provider's dashboard, or through the API with a program of their own."""
+    if notice.payment_reference not in ("", payment.provider_reference, payment.charge_reference):
+        raise Unmatched("It has our reference, but names a payment that we do not know.")
+    if notice.kind is Kind.CANCEL or _is_release(payment, notice):
+        if payment.automatic and payment.captured:  # The provider had not yet passed the capture on.
+            failure = outcomes.failure(outcomes.CAPTURE_FAILED, "Cancelled at the provider.")
+            outcomes.record(Operation.of(payment)[0], failure, reported_at=notice.occurred_at, reversal=True)
+        else:
+            _end_hold(payment, PaymentStatus.CANCELLED)
+        return
+    external.require_authorized(payment, notice.currency)
+    reference, amount = notice.outcome.reference, notice.amount
+    if notice.kind is Kind.INCREMENT and notice.new_total is not None and not payment.automatic:
+        external.adjust_hold(payment, notice.new_total, reference, notice.occurred_at)
+    elif notice.kind not in (Kind.CAPTURE, Kind.REFUND) or not amount:
+        raise Unmatched(f"We asked for no such {notice.kind}.")
+    elif notice.kind is Kind.CAPTURE and not notice.reversal:
+        _record(external.add_capture(payment, amount, reference, final=not payment.multicapture), notice)
+    elif notice.kind is Kind.REFUND and not (payment.automatic or Operation.of(payment, kind=Kind.CAPTURE)):
+        raise Unmatched("It refunds a capture that we have not heard of.")
+    else:
+        _record(external.add(payment, notice.kind, amount, reference, final=not payment.multicapture), notice)
+
+
+def _is_release(payment: Payment, notice: OperationNotice) -> bool:
+    """Whether a "refund" is just the uncaptured rest of a hold. Where a true one passes for that, its row books it."""
+    if notice.kind is not Kind.REFUND or notice.moves_money or notice.reversal or payment.automatic:
+        return False
+    is_the_rest = notice.amount == payment.authorized - payment.captured
+    return is_the_rest and (notice.moves_money is False or not payment.captured)
 
 
 def _naming_its_dispute(payment: Payment, notice: DisputeNotice) -> DisputeNotice:
@@ -98,13 +173,6 @@ def _naming_its_dispute(payment: Payment, notice: DisputeNotice) -> DisputeNotic
     if len(alike) != 1:
         raise Unmatched("It does not say which dispute it is about.")
     return replace(notice, reference=alike[0].provider_reference)
-
-
-def _require_answer(payment: Payment, currency: str) -> None:
-    if not payment.authorized:
-        raise Unmatched(f"The payment is {payment.status}.")
-    if currency != payment.currency:
-        raise Unmatched(f"It is in {currency}, and the payment is in {payment.currency}.")
 
 
 def _record(operation: Operation, notice: OperationNotice) -> None:
@@ -130,13 +198,11 @@ def _record(operation: Operation, notice: OperationNotice) -> None:
     outcomes.record(operation, outcome, reported_at=notice.occurred_at, reversal=reversal)
 
 
-def _end_hold(payment: Payment, notice: HoldEnded) -> None:
-    ending = PaymentStatus.EXPIRED if notice.expired else PaymentStatus.CANCELLED
-    if payment.processing and not notice.key:
+def _end_hold(payment: Payment, ending: PaymentStatus, key: str = "") -> None:
+    if payment.processing and not key:
         raise Unmatched("The payment is still processing.")
     if payment.processing or payment.status == PaymentStatus.REQUIRES_ACTION:
         asked = Operation.of(payment, kind=Kind.CANCEL)
         outcomes.record(Operation.of(payment)[0], outcomes.failure(asked[0].reason if asked else ending.value))
-    elif payment.remaining:
-        amount = effects.release(payment, ending)
-        history.note(payment, f"hold.{ending}", amount, detail="Ended by the provider.")
+    else:
+        external.end_hold(payment, ending)

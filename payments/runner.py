@@ -20,7 +20,7 @@ from core import clock
 from core.jobs import caller_is_waiting, each
 from core.locks import commit, home_of, locked
 from core.unit import fetch
-from payments import history, outcomes, pacing, turns
+from payments import external, history, outcomes, pacing, turns
 from payments.models import LostCall, Operation, Payment, ProviderPause
 from payments.models.operations import Attention
 from payments.models.operations import OperationStatus as Status
@@ -221,6 +221,8 @@ def _log(operation: Operation, outcome: Outcome) -> None:
 def record_reply(claim: Claim, outcome: Outcome) -> None:
     with locked(Operation, claim.operation.id) as operation:
         outcomes.record(operation, outcome)
+        if outcome.hold and not operation.is_open:
+            external.follow_reply(operation, outcome.hold)
         if not operation.is_open or operation.tries != claim.operation.tries:
             return
         operation.lease_until = None

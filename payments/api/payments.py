@@ -75,6 +75,7 @@ class DisputeView(msgspec.Struct):
     id: UUID
     status: str
     amount: int
+    withdrawn: int
     fee: int
     fee_currency: str
     reason: str
@@ -87,6 +88,7 @@ class OperationView(msgspec.Struct):
     kind: str
     status: Literal["processing", "pending", "succeeded", "failed"]
     amount: int
+    returned: int
     currency: str
     merchant_id: str = msgspec.field(name="merchant")
     failure_code: str

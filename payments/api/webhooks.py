@@ -3,9 +3,9 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
 
 from core.api.problems import problem_response
-from core.refusals import Invalid, Refusal, Refused
+from core.refusals import Refusal, Refused
 from payments import inbox
-from payments.providers.base import BadSignature, BadWebhook
+from payments.providers.base import BadSignature
 
 
 @csrf_exempt
@@ -19,8 +19,6 @@ def provider_webhook(request: HttpRequest, provider: str) -> HttpResponse:
         inbox.receive(provider, request.body, request.headers)
     except BadSignature:
         return problem_response(Refused(Refusal.BAD_SIGNATURE))
-    except BadWebhook as error:
-        return problem_response(Invalid("body", str(error)))
     except Exception as error:
         return problem_response(error)
     return HttpResponse("[accepted]", "text/plain")  # The body that Adyen's older webhooks wait for.

@@ -12,6 +12,8 @@ class Dispute(Record):
     provider_reference = models.TextField(db_index=True)
     status = FSMField(choices=[(status.value, status.title()) for status in DisputeStatus], default="inquiry")
     amount = models.BigIntegerField(default=0)
+    movements = models.JSONField(default=list, help_text="Each withdrawal and, as a negative amount, each return.")
+    withdrawn = models.BigIntegerField(default=0, help_text="The sum of the movements.")
     fee = models.BigIntegerField(default=0)
     fee_currency = models.TextField(default="")
     reason = models.TextField(default="")
@@ -25,10 +27,6 @@ class Dispute(Record):
             models.Index(name="dispute_open", fields=["created_at"], condition=Q(status__in=["inquiry", "open"])),
             models.Index(folded("provider_reference"), name="dispute_search"),
         ]
-
-    @property
-    def withdrawn(self) -> int:
-        return self.amount if self.status in (DisputeStatus.OPEN, DisputeStatus.LOST) else 0
 
     # Neither a win nor a loss is final at the card networks.
     @transition(status, "*", GET_STATE(lambda _, status: status.value, [status.value for status in DisputeStatus]))

@@ -48,6 +48,7 @@ class Operation(Record):
     kind = models.TextField(choices=[(kind.value, kind.title()) for kind in Kind])
     provider = models.TextField(choices=ProviderName)
     amount = models.BigIntegerField()
+    returned = models.BigIntegerField(default=0, help_text="What came back of a payout whose rest stays paid.")
     currency = models.TextField()
     final = models.BooleanField(default=False)
     reason = models.TextField(default="")

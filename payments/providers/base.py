@@ -56,6 +56,16 @@ class Result(StrEnum):
     ABSENT = "absent"
 
 
+class Hold(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A hold's totals, from a provider whose captures have no IDs. Nothing else shows one that we did not ask for."""
+
+    currency: str
+    captured: int
+    authorized: int = 0  # Zero where it is not given.
+    ended: bool = False
+    cancelled: bool = False  # It ended with nothing captured, and before its time.
+
+
 class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
     result: Result
     reference: str = ""  # The provider's ID of what the call made: a payment, capture, refund or payout.
@@ -67,39 +77,51 @@ class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
     expires_at: datetime | None = None  # When a hold lapses.
     multicapture: bool = False
     incremental: bool = False
+    hold: Hold | None = None
 
 
 class Notice(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=True):
-    """One fact from a webhook."""
+    """One fact from a webhook or from a report's row."""
 
     id: str  # The same for a repeated delivery, and different for a later fact about the same thing.
     occurred_at: datetime
     payment_reference: str = ""
+    key: str = ""  # Our reference, as the provider echoed it. It may be the payment's, or someone else's.
+    marked: bool = False  # It carries the metadata that Quittance puts on what it makes.
 
 
 class OperationNotice(Notice, frozen=True, kw_only=True):
     kind: Kind
     outcome: Outcome
-    key: str = ""  # Our reference, as the provider echoed it. It may be the payment's, or someone else's.
     amount: int | None = None  # None where the provider's figure is not the call's amount.
     currency: str = ""
-    reversal: bool = False  # A failure that undoes an earlier success.
+    new_total: int | None = None  # What a hold was adjusted to.
+    reversal: bool = False  # A failure that undoes an earlier success. For a payout, `amount` is all that came back.
+    by_amount: bool = False  # The reversal may not bear the reference of what it undoes.
+    # A "refund" may only report that a hold was released. False suggests so, and None is where nothing tells.
+    moves_money: bool | None = True
 
 
 class HoldEnded(Notice, frozen=True, kw_only=True):
-    """The provider released what was left of a hold, or an unfinished authentication."""
+    """The provider released what was left of a hold, or an unfinished authentication.
+
+    It has a `key` only if the payment was never authorized, and so may have no other name.
+    """
 
     expired: bool
-    key: str = ""  # Our reference. Only for a payment that was never authorized, which may have no other.
+
+
+class HoldChanged(Notice, frozen=True, kw_only=True):
+    hold: Hold
 
 
 class DisputeStatus(StrEnum):
     """In the order in which they can follow each other within one second."""
 
-    INQUIRY = "inquiry"  # No money has moved.
-    OPEN = "open"  # The money is withdrawn.
+    INQUIRY = "inquiry"  # A question, or the warning of a chargeback.
+    OPEN = "open"  # Charged back, and not decided.
     WON = "won"  # The money is back, or was never taken.
-    LOST = "lost"  # The money stays withdrawn.
+    LOST = "lost"  # All or a part of the money stays withdrawn.
 
 
 class DisputeNotice(Notice, frozen=True, kw_only=True):
@@ -109,13 +131,24 @@ class DisputeNotice(Notice, frozen=True, kw_only=True):
     status: DisputeStatus
     amount: int
     currency: str
+    # Each withdrawal so far and, as a negative amount, each return. The last is certain, and others may be inferred.
+    movements: tuple[int, ...] = ()
+    moves_money: bool = True  # With no movements given, whether the status says where the money is.
     fee: int = 0  # All of the dispute's fees so far, in `fee_currency`.
     fee_currency: str = ""
     reason: str = ""
     respond_by: datetime | None = None
 
 
-AnyNotice = OperationNotice | HoldEnded | DisputeNotice
+class Unclear(Notice, frozen=True, kw_only=True):
+    """What only a person can judge."""
+
+    problem: str
+    content: str = ""  # As the provider sent it, without its secrets.
+    unreadable: bool = False  # Then nothing shows whose it is.
+
+
+AnyNotice = OperationNotice | HoldEnded | HoldChanged | DisputeNotice | Unclear
 
 
 class Download(Struct, frozen=True, kw_only=True):
@@ -130,10 +163,6 @@ class BadSignature(Exception):
     """The webhook is not shown to come from the provider."""
 
 
-class BadWebhook(Exception):
-    """The webhook is signed, but cannot be read."""
-
-
 class WrongReference(Exception):
     """The provider has nothing under this reference, or something other than the call. The message says which."""
 
@@ -145,6 +174,8 @@ class Provider(ABC):
     key_lifetime: timedelta
     # False where a hold that allows several captures outlives a final one, and so needs a cancel of its own.
     final_capture_releases: bool
+    names_captures: bool  # Each capture has a reference of its own.
+    states_dispute_fees: bool  # A dispute comes with its fee, which the merchant then bears.
 
     @abstractmethod
     def send(self, call: Call) -> Outcome:
@@ -160,7 +191,7 @@ class Provider(ABC):
 
     @abstractmethod
     def read_webhook(self, body: bytes, headers: Mapping[str, str]) -> list[AnyNotice]:
-        """Verifies a delivery and returns the facts in it that concern money."""
+        """Verifies a delivery and returns the facts in it that concern money. Only `BadSignature` refuses one."""
 
     @abstractmethod
     def fetch_reports(self, cursor: str, *, since: datetime, now: datetime) -> Iterator[Download]:

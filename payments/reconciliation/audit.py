@@ -32,6 +32,8 @@ def rows_match_ledger() -> list[str]:
                SELECT subledger, account, net_currency, leg.amount FROM reconciliation_row, LATERAL (VALUES
                    ('provider_balance', CASE WHEN kind = 'reserve' AND problem = '' THEN -fee ELSE net END),
                    ('provider_fees', CASE WHEN fee_passed_on THEN 0 WHEN kind = 'fee' AND problem = '' THEN -net
+                                          WHEN cause IS NULL AND problem = '' AND kind NOT IN ('reserve', 'bank_payout')
+                                          THEN 0
                                           ELSE fee END)
                ) AS leg (account, amount) WHERE booked
                UNION ALL

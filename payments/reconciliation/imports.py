@@ -21,7 +21,7 @@ from core.unit import unit_of_work
 from payments.models import Operation
 from payments.providers.reports.files import ReportFile
 from payments.providers.reports.lines import BadReport
-from payments.reconciliation import matching, outstanding, staging
+from payments.reconciliation import matching, mending, outstanding, staging
 from payments.reconciliation.models import Feed, Report, UploadPart, subledger_for
 from payments.routing import adapter
 
@@ -40,15 +40,18 @@ def import_file(
     def fill() -> None:
         staging.add_lines(provider, file.lines(lambda share: progress(int(share * READING_PERCENT))))
 
-    with staging.staged(provider, fill):
-        report = Report.find(report.id) or report
-        matching.match_report(report)
-        report.finish()
-        report.save()
-        UploadPart.within(report.subledger).filter(report=report.id).delete()
-        if Report.within(report.subledger).filter(status=Report.Status.MISSING).exists():
-            outstanding.note_missing_reports(provider)
-    return report
+    while True:
+        with staging.staged(provider, fill):
+            report = Report.find(report.id) or report
+            matching.match_report(report)
+            report.finish()
+            report.save()
+            UploadPart.within(report.subledger).filter(report=report.id).delete()
+            if Report.within(report.subledger).filter(status=Report.Status.MISSING).exists():
+                outstanding.note_missing_reports(provider)
+        # The file is staged anew, since behind PgBouncer no temporary table outlasts its transaction.
+        if not mending.book_unmatched_rows(provider):
+            return report
 
 
 def _identify(path: Path, name: str, source: str, options: dict[str, str]) -> tuple[ReportFile, Report]:

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from ledger.chart import Code
 from payments.providers.reports.lines import LineKind
-from payments.reconciliation import bank, outstanding, postings, queries, staging
+from payments.reconciliation import bank, mending, outstanding, postings, queries, staging
 from payments.reconciliation.models import Break, Report, subledger_for
 
 MANY_ROWS = 2000
@@ -40,7 +40,14 @@ def match_report(report: Report) -> None:
 
 
 def match_again(provider: str) -> int:
-    """Looks again at the rows with an open break, since our side of one may have come later."""
+    """Looks again at the rows with an open break, since our side of one may have come later, or can now be booked."""
+    matched = _match_broken_rows(provider)
+    while mending.book_unmatched_rows(provider):
+        matched += _match_broken_rows(provider)
+    return matched
+
+
+def _match_broken_rows(provider: str) -> int:
     if not Break.within(subledger_for(provider).id).filter(status=Break.Status.OPEN, kind__in=MAY_STILL_MATCH).exists():
         return 0
     with staging.staged(provider, lambda: staging.add_broken_rows(provider, MAY_STILL_MATCH)):
@@ -65,13 +72,18 @@ def book_rows(provider: str, report_id: UUID | None) -> None:
     """The rows that a report was the first to bring make one posting a currency, however many they are."""
     sums = queries.fetch(
         """SELECT coalesce(held_report, %s), s.kind, currency, net_currency, fee_entry IS NOT NULL,
+               judged.cause IS NULL,
                sum(amount), sum(fee), sum(net)
-           FROM judged JOIN staged s USING (id) WHERE problem = '' GROUP BY 1, 2, 3, 4, 5""",
+           FROM judged JOIN staged s USING (id) WHERE problem = '' GROUP BY 1, 2, 3, 4, 5, 6""",
         [report_id],
     )
     by_report: defaultdict[UUID, postings.Legs] = defaultdict(postings.Legs)
-    for first_report, kind, currency, net_currency, passed_on, *amounts in sums:
+    for first_report, kind, currency, net_currency, passed_on, names_nothing, *amounts in sums:
         figures = postings.Figures(kind, currency, net_currency, passed_on, *map(int, amounts))
-        by_report[first_report].update(postings.row_legs(figures, postings.SELF_BOOKING.get(kind, Code.CLEARING)))
+        if names_nothing and kind not in postings.SELF_BOOKING:
+            legs = postings.other_applications_legs(figures)
+        else:
+            legs = postings.row_legs(figures, postings.SELF_BOOKING.get(kind, Code.CLEARING))
+        by_report[first_report].update(legs)
     for first_report, legs in by_report.items():
         postings.book(postings.SETTLED, first_report, provider, legs)

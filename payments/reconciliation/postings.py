@@ -45,6 +45,13 @@ def row_legs(row: Figures, counterpart: Code) -> Legs:
     return legs
 
 
+def other_applications_legs(row: Figures) -> Legs:
+    """Its money shares our balance and our payouts to the bank, and its fees are its own."""
+    return Legs(
+        {(Code.PROVIDER_BALANCE, row.net_currency): -row.net, (Code.OTHER_APPLICATIONS, row.net_currency): row.net}
+    )
+
+
 def book(kind: str, cause: UUID, provider: str, legs: Legs) -> None:
     """One posting in each currency."""
     subledger = subledger_for(provider).id

@@ -42,14 +42,14 @@ class Books:
         self.journal.save(subject)
         self.announce(subject)
 
-    def move(self, kind: str, cause: Change | Dispute | Payout, *, fee: int = 0) -> Movement:
+    def move(self, kind: str, cause: Change | Dispute | Payout, *, amount: int = 0, fee: int = 0) -> Movement:
         movement = Movement(
             id=new_id(cause.provider, "txn"),
             kind=kind,
             provider=cause.provider,
             token=cause.token,
             key=cause.key,
-            amount=cause.amount,
+            amount=amount or cause.amount,
             currency=cause.currency,
             created_at=self.now,
             reference=cause.id,

@@ -55,6 +55,12 @@ def ask_issuer(books: Books, payment_id: str) -> None:
     books.publish(payment)
 
 
+def save_card(books: Books, payment: Payment) -> None:
+    """The provider checks the card with an authorization of nothing."""
+    payment.status = "saved"
+    books.publish(payment)
+
+
 def expire(books: Books, payment_id: str) -> None:
     books.payments[payment_id].status = "expired"
     books.publish(books.payments[payment_id])
@@ -86,7 +92,8 @@ def refusal_of(payment: Payment, change: Change) -> str:
         return "not_held"
     if change.kind == "capture":
         return "" if 0 < change.amount <= payment.amount - payment.captured else "exceeds_hold"
-    if not payment.incremental or change.amount <= payment.amount:
+    floor = payment.captured if payment.provider == "adyen" else payment.amount  # Only Adyen lowers a hold.
+    if not payment.incremental or change.amount <= floor:
         return "not_incrementable"
     return "declined" if behaviour_of(payment.token).refuses_increments else ""
 

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 from core.money import EXPONENTS
 from sandbox.simulator.books import Books, new_id
-from sandbox.simulator.records import Dispute, DisputeStatus, Payment
+from sandbox.simulator.records import Dispute, DisputeStage, DisputeStatus, Payment
 
 TIME_TO_RESPOND = timedelta(days=14)
 
@@ -22,22 +22,29 @@ def raise_dispute(books: Books, payment: Payment, amount: int, *, inquiry: bool)
     return dispute
 
 
-def decide(books: Books, dispute: Dispute, result: DisputeStatus) -> None:
+def decide(books: Books, dispute: Dispute, result: DisputeStatus, *, returned: int = 0) -> None:
     if result == "lost" and not dispute.movement_ids:
         _enter(books, dispute, "open")  # An inquiry is lost by way of a chargeback.
+    dispute.returned = returned
     _enter(books, dispute, result)
+
+
+def reach_stage(books: Books, dispute: Dispute, stage: DisputeStage) -> None:
+    dispute.stage = stage
+    books.publish(dispute)
 
 
 def _enter(books: Books, dispute: Dispute, status: DisputeStatus) -> None:
     previous = dispute.history[-1] if dispute.history else None
     dispute.history.append(status)
+    dispute.stage = None
     payment = books.payments[dispute.payment_id]
     payment.open_disputes += (status == "open") - (previous == "open")
     books.journal.save(payment)
     if status == "open":
         dispute.movement_ids.append(books.move("chargeback", dispute, fee=_fee(dispute)).id)
-    elif (previous, status) == ("open", "won"):
-        dispute.movement_ids.append(books.move("chargeback_reversed", dispute).id)
+    elif (previous, status) == ("open", "won") or dispute.returned:
+        dispute.movement_ids.append(books.move("chargeback_reversed", dispute, amount=dispute.returned).id)
     elif (previous, status) == ("won", "lost"):
         dispute.movement_ids.append(books.move("chargeback", dispute).id)
     books.publish(dispute)

@@ -21,6 +21,13 @@ def pay_out(books: Books, payout: Payout) -> None:
 
 def return_payout(books: Books, payout_id: str) -> None:
     payout = books.payouts[payout_id]
-    payout.status = behaviour_of(payout.token).payout_ends or "returned"
-    books.move("payout_returned", payout)
+    reverse(books, payout, payout.amount - payout.reversed)
+
+
+def reverse(books: Books, payout: Payout, amount: int) -> None:
+    payout.reversed += amount
+    if payout.reversed == payout.amount:
+        payout.status = behaviour_of(payout.token).payout_ends or "returned"
+        books.unschedule(return_payout, payout)
+    books.move("payout_returned", payout, amount=amount)
     books.publish(payout)

@@ -19,8 +19,11 @@ class Money(Record, kw_only=True):
     created_at: datetime
 
 
+PaymentStatus = Literal["pending", "needs_action", "declined", "held", "captured", "cancelled", "expired", "saved"]
+
+
 class Payment(Money, kw_only=True):
-    status: Literal["pending", "needs_action", "declined", "held", "captured", "cancelled", "expired"] = "pending"
+    status: PaymentStatus = "pending"
     manual: bool = False
     multicapture: bool = False
     incremental: bool = False
@@ -47,20 +50,36 @@ class Change(Money, kw_only=True):
     refusal: str = ""
     automatic: bool = False  # The capture that came with its authorization.
     by_key: bool = False  # The caller named the payment by its own reference.
+    reversal: bool = False  # Asked for as "cancel or refund", whichever the payment's state allows.
     metadata: dict[str, str] = {}
 
 
-DisputeStatus = Literal["inquiry", "open", "won", "lost"]
+DisputeStatus = Literal["inquiry", "open", "won", "lost", "expired"]
+# Steps of which Adyen tells, and at which the simulator moves no money.
+DisputeStage = Literal[
+    "NOTIFICATION_OF_CHARGEBACK",
+    "INFORMATION_SUPPLIED",
+    "PREARBITRATION_OPEN",
+    "PREARBITRATION_DECLINED",
+    "PREARBITRATION_WON",
+    "PREARBITRATION_LOST",
+    "SCHEME_ARBITRATION",
+    "SCHEME_ARBITRATION_WON",
+    "SCHEME_ARBITRATION_LOST",
+]
 
 
 class Dispute(Money, kw_only=True):
     payment_id: str
     history: list[DisputeStatus] = []
     movement_ids: list[str] = []
+    returned: int = 0  # What came back of a dispute that was partly won.
+    stage: DisputeStage | None = None  # Its latest step, if that changed no status.
 
 
 class Payout(Money, kw_only=True):
     status: Literal["booked", "refused", "failed", "returned"] = "booked"
+    reversed: int = 0  # What has come back so far.
     metadata: dict[str, str] = {}
 
 

@@ -8,6 +8,7 @@ import aiohttp
 from aiohttp import web
 
 from sandbox.simulator.control import Control
+from sandbox.simulator.dashboard import Dashboard
 from sandbox.simulator.gateway import Gateway
 from sandbox.simulator.simulation import Simulation
 
@@ -19,7 +20,7 @@ POLL_SECONDS = 0.05
 def make_app(data_dir: Path, secret: str, webhook_url: str, *, hold_webhooks: bool) -> web.Application:
     simulation = Simulation(data_dir, secret, webhook_url, hold_webhooks=hold_webhooks)
     app = web.Application()
-    app.add_routes(Control(simulation).routes())
+    app.add_routes([*Control(simulation).routes(), *Dashboard(simulation).routes()])
     for wire in simulation.wires.values():
         gateway = Gateway(simulation, wire)
         for method, path, endpoint in wire.endpoints():

@@ -5,20 +5,11 @@ import pytest
 import requests
 from django.db import connection
 
-from payments import inbox, notices
+from payments import notices
 from payments.models import Operation, ProviderEvent
 from payments.providers.base import DisputeNotice, DisputeStatus
 from sandbox.trials import judge
 from tests.world import START, at_once
-
-
-@pytest.fixture
-def intercepted(monkeypatch):
-    """Keeps the simulator's signed webhooks from the product, for the test to deliver as it likes."""
-    deliveries = []
-    receive = inbox.receive
-    monkeypatch.setattr(inbox, "receive", lambda *delivery: deliveries.append(lambda: receive(*delivery)))
-    return deliveries
 
 
 def dispute_notice(payment, status, day, **changes):

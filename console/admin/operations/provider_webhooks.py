@@ -31,7 +31,8 @@ class ReplayWebhook(Action):
         inbox.apply(self.target.pk)
         self.reload()
         if self.offered(self.target):
-            raise Refused(Refusal.BLOCKED, f"It would still end as {self.target.status}: {self.target.problem}")
+            problem = self.target.problem or "No payment or payout has this reference."
+            raise Refused(Refusal.BLOCKED, f"It would still end as {self.target.status}: {problem}")
         return Effect("Applies the webhook. A dry run has just shown that it now goes through.")
 
 
@@ -40,13 +41,13 @@ class DismissWebhook(ReplayWebhook):
 
     @classmethod
     def offered(cls, target: ProviderEvent) -> bool:
-        return target.status == ProviderEvent.Status.UNMATCHED
+        return target.status in (ProviderEvent.Status.UNMATCHED, ProviderEvent.Status.FAILED)
 
     def run(self) -> Effect:
-        self.require_offered("Only a webhook that matches nothing can be dismissed.")
+        self.require_offered("Only a webhook that could not be applied can be dismissed.")
         self.target.dismiss()
         self.target.save()
-        return Effect("Takes the webhook off the work list, as being about nothing of ours. No money moves.")
+        return Effect("Takes the webhook off the work list. No money moves: if any did, a settlement report shows it.")
 
 
 @admin.register(ProviderEvent)
@@ -60,7 +61,9 @@ class ProviderEventAdmin(RecordAdmin):
         notice = row.notice
         if "kind" in notice:
             return words(f"{notice['kind']} {notice['outcome']['result']}")
-        return f"Dispute {notice['status']}" if "status" in notice else "Hold ended"
+        if "status" in notice:
+            return f"Dispute {notice['status']}"
+        return {"HoldEnded": "Hold ended", "HoldChanged": "Hold changed"}.get(notice["type"], "Not understood")
 
     def show_notice(self, row: ProviderEvent) -> dict[str, Any]:
         """Without what brings the cardholder through authentication, which is the cardholder's secret."""

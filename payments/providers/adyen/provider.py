@@ -24,6 +24,8 @@ class AdyenProvider(Provider):
     name = "adyen"
     key_lifetime = timedelta(days=7)
     final_capture_releases = False
+    names_captures = True
+    states_dispute_fees = False
 
     def __init__(
         self,

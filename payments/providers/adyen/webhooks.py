@@ -4,19 +4,22 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from hmac import compare_digest
+from itertools import chain
 from typing import Any
 
 from Adyen.util import generate_notification_sig, generate_payload_sig
+from msgspec.structs import replace
 from requests.structures import CaseInsensitiveDict
 
 from payments.providers.adyen import objects
 from payments.providers.adyen.declines import decline
+from payments.providers.adyen.events import DISPUTE_STEPS, ENDINGS, MODIFICATIONS, NO_MONEY, REVERSALS, Money
 from payments.providers.adyen.objects import UNITS, Json
 from payments.providers.base import (
     AnyNotice,
     BadSignature,
-    BadWebhook,
     DisputeNotice,
     DisputeStatus,
     HoldEnded,
@@ -24,26 +27,10 @@ from payments.providers.base import (
     OperationNotice,
     Outcome,
     Result,
+    Unclear,
 )
 from payments.providers.outcomes import UNREADABLE
-
-MODIFICATIONS = {
-    "AUTHORISATION_ADJUSTMENT": Kind.INCREMENT,
-    "CAPTURE": Kind.CAPTURE,
-    "CANCELLATION": Kind.CANCEL,
-    "TECHNICAL_CANCEL": Kind.CANCEL,
-    "REFUND": Kind.REFUND,
-}
-REVERSALS = {"CAPTURE_FAILED": Kind.CAPTURE, "REFUND_FAILED": Kind.REFUND, "REFUNDED_REVERSED": Kind.REFUND}
-# NOTIFICATION_OF_CHARGEBACK is left out: it can be dated after the CHARGEBACK that it warns of.
-DISPUTES = {
-    "REQUEST_FOR_INFORMATION": DisputeStatus.INQUIRY,
-    "CHARGEBACK": DisputeStatus.OPEN,
-    "CHARGEBACK_REVERSED": DisputeStatus.WON,
-    "ISSUER_RESPONSE_TIMEFRAME_EXPIRED": DisputeStatus.WON,
-    "DISPUTE_DEFENSE_PERIOD_ENDED": DisputeStatus.LOST,
-    "SECOND_CHARGEBACK": DisputeStatus.LOST,
-}
+from payments.providers.reading import read_signed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,17 +47,12 @@ class WebhookReader:
         logins = [b"Basic " + b64encode(login.encode()) for login in self.logins]
         if not _is_one_of(headers.get("Authorization", ""), logins):
             raise BadSignature("The Basic login is missing or wrong.")
-        try:
-            if items := self._signed_items(body):
-                ours = [item for item in items if item["merchantAccountCode"] == self.merchant_account]
-                notices = [self._standard_notice(item) for item in ours]
-            elif self._is_signed_whole(body, headers.get("HmacSignature", "")):
-                notices = [self._transfer_notice(json.loads(body))]
-            else:
-                raise BadSignature("No HMAC key matches the signature.")
-        except UNREADABLE as error:
-            raise BadWebhook(f"Unreadable Adyen webhook: {type(error).__name__}") from error
-        return [notice for notice in notices if notice]
+        if items := self._signed_items(body):
+            readings = (read_signed(json.dumps(item).encode(), partial(self._standard_notice, item)) for item in items)
+            return list(chain.from_iterable(readings))
+        if self._is_signed_whole(body, headers.get("HmacSignature", "")):
+            return read_signed(body, lambda: self._transfer_notice(json.loads(body)))
+        raise BadSignature("No HMAC key matches the signature.")
 
     def _signed_items(self, body: bytes) -> list[Json]:
         """All of a standard webhook's items, or none. The SDK's own check stops after the first."""
@@ -84,60 +66,58 @@ class WebhookReader:
         return []
 
     def _is_signed(self, item: Json) -> bool:
-        expected = [generate_notification_sig(item, key) for key in self.hmac_keys]
+        # What is missing is signed as empty, though the SDK insists on an amount.
+        amount = item.get("amount")
+        signed = item | {"amount": {"value": "", "currency": ""} | (amount if isinstance(amount, dict) else {})}
+        expected = [generate_notification_sig(signed, key) for key in self.hmac_keys]
         return _is_one_of(item["additionalData"]["hmacSignature"], expected)
 
     def _is_signed_whole(self, body: bytes, signature: str) -> bool:
         return _is_one_of(signature, [generate_payload_sig(body, key) for key in self.hmac_keys])
 
     def _standard_notice(self, item: Json) -> AnyNotice | None:
-        event, reference, succeeded = item["eventCode"], item["pspReference"], item["success"] == "true"
-        payment = item.get("originalReference", "")
+        event = item["eventCode"]
+        if item["merchantAccountCode"] != self.merchant_account or event in NO_MONEY:
+            return None
+        reference, details, succeeded = item["pspReference"], item["additionalData"], _succeeded(item)
+        has_own_reference = event in (*MODIFICATIONS, *REVERSALS, *DISPUTE_STEPS)
         common: dict[str, Any] = {
             # There is no event ID, and only the date tells a second capture from a redelivery of the first.
             "id": f"{event}:{reference}:{item['success']}:{item['eventDate']}",
             "occurred_at": datetime.fromisoformat(item["eventDate"]),
+            "payment_reference": item.get("originalReference") or ("" if has_own_reference else reference),
+            "key": item.get("merchantReference", ""),
+            "marked": {"metadata.capture", "metadata.createdAt"} <= details.keys(),
         }
-        if event in ("EXPIRE", "OFFER_CLOSED") and succeeded:
-            key = item.get("merchantReference", "") if event == "OFFER_CLOSED" else ""
-            return HoldEnded(**common, payment_reference=payment or reference, expired=True, key=key)
-        if event in DISPUTES and succeeded:
-            deadline = item["additionalData"].get("defensePeriodEndsAt")
-            return DisputeNotice(
-                **common,
-                **_money(item["amount"]),
-                payment_reference=payment,
-                reference=reference,
-                status=DISPUTES[event],
-                reason=item.get("reason", ""),
-                respond_by=datetime.fromisoformat(deadline) if deadline else None,
-            )
         if event == "AUTHORISATION":
-            kind, outcome, payment = Kind.AUTHORIZE, self._authorization(item), reference
-        elif event in REVERSALS and succeeded:
-            kind, outcome = REVERSALS[event], _failure(item, f"{REVERSALS[event]}_failed")
-        elif event in MODIFICATIONS:
-            kind = MODIFICATIONS[event]
-            done = Outcome(result=Result.SUCCEEDED, reference=reference)
-            outcome = done if succeeded else _failure(item, "declined" if kind is Kind.INCREMENT else "refused")
-        else:
+            outcome, money = self._authorization(item), _money(item["amount"])
+            if outcome.result is Result.UNKNOWN:
+                money["amount"] = None
+            common["payment_reference"] = reference
+            return OperationNotice(**common, **money, kind=Kind.AUTHORIZE, outcome=outcome)
+        if event in MODIFICATIONS:
+            return _modification(item, common)
+        if not has_own_reference and event not in ENDINGS:
+            return Unclear(**common, problem=f"Quittance has no rule for {event}.")
+        if not succeeded:
             return None
-        money = _money(item["amount"])
-        if kind in (Kind.INCREMENT, Kind.CANCEL) or outcome.result is Result.UNKNOWN:
-            money["amount"] = None
+        if event in DISPUTE_STEPS:
+            return _dispute(item, common)
+        if event in ENDINGS:
+            ended = HoldEnded(**common, expired=True)
+            return replace(ended, key="") if event == "EXPIRE" else ended
         return OperationNotice(
             **common,
-            **money,
-            payment_reference=payment,
-            kind=kind,
-            outcome=outcome,
-            key=item.get("merchantReference", ""),
-            reversal=event in REVERSALS,
+            **_money(item["amount"]),
+            kind=REVERSALS[event],
+            outcome=_failure(item, f"{REVERSALS[event]}_failed"),
+            reversal=True,
+            by_amount=event == "VOID_PENDING_REFUND",
         )
 
     def _authorization(self, item: Json) -> Outcome:
         reference, details = item["pspReference"], item["additionalData"]
-        if item["success"] != "true":
+        if not _succeeded(item):
             return decline(text=item.get("reason", ""), additional_data=details, reference=reference)
         if int(details.get("authorisedAmountValue", item["amount"]["value"])) < item["amount"]["value"]:
             return objects.partly_authorized(reference)
@@ -166,6 +146,45 @@ class WebhookReader:
             key=transfer.get("reference", ""),
             reversal=outcome.code == "payout_returned",
         )
+
+
+def _succeeded(item: Json) -> bool:
+    return {"true": True, "false": False}[item["success"]]
+
+
+def _modification(item: Json, common: dict[str, Any]) -> OperationNotice:
+    event, money = item["eventCode"], _money(item["amount"])
+    action = item["additionalData"].get("modification.action") if event == "CANCEL_OR_REFUND" else "refund"
+    kind = Kind.CANCEL if action == "cancel" else MODIFICATIONS[event]
+    outcome = Outcome(result=Result.SUCCEEDED, reference=item["pspReference"])
+    if not _succeeded(item):
+        outcome = _failure(item, "declined" if kind is Kind.INCREMENT else "refused")
+    notice = OperationNotice(**common, **money, kind=kind, outcome=outcome, moves_money=True if action else None)
+    if kind in (Kind.INCREMENT, Kind.CANCEL):
+        return replace(notice, amount=None, new_total=notice.amount if kind is Kind.INCREMENT else None)
+    return notice
+
+
+def _dispute(item: Json, common: dict[str, Any]) -> DisputeNotice:
+    details, money = item["additionalData"], _money(item["amount"])
+    (status, moves), stated = DISPUTE_STEPS[item["eventCode"]], details.get("disputeStatus")
+    if stated == "Expired" and moves is Money.STAYS:  # A request for information, which cost nothing.
+        status = DisputeStatus.WON
+    elif stated in ("Lost", "Accepted") and item["eventCode"] == "CHARGEBACK":
+        status = DisputeStatus.LOST
+    # Each of the three movements follows the one before it, whichever we hear of first.
+    signs = {Money.TAKEN: (1,), Money.RETURNED: (1, -1), Money.TAKEN_AGAIN: (1, -1, 1)}.get(moves, ())
+    deadline = details.get("defensePeriodEndsAt")
+    return DisputeNotice(
+        **common,
+        **money,
+        reference=item["pspReference"],
+        status=status,
+        movements=tuple(sign * money["amount"] for sign in signs),
+        moves_money=moves is not Money.STAYS,
+        reason=item.get("reason", ""),
+        respond_by=datetime.fromisoformat(deadline) if deadline else None,
+    )
 
 
 def _is_one_of(given: str, expected: Sequence[bytes]) -> bool:

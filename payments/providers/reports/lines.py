@@ -24,6 +24,7 @@ class LineKind(StrEnum):
     PAYOUT = "payout"  # To a merchant.
     PAYOUT_FAILED = "payout_failed"
     # What only the report tells of.
+    RELEASE = "release"  # The uncaptured rest of a hold, where the capture's row has the whole hold.
     FEE = "fee"
     RESERVE = "reserve"  # Held back or carried over, and still ours.
     BANK_PAYOUT = "bank_payout"  # To our bank, or back from it.

@@ -3,8 +3,10 @@
 from datetime import UTC, datetime
 from typing import Any
 
+from msgspec.structs import replace
+
 from payments.providers.amounts import Units
-from payments.providers.base import Call, Kind, Outcome, Result
+from payments.providers.base import Call, Hold, Kind, Outcome, Result
 from payments.providers.outcomes import ABSENT, NOT_FOUND
 from payments.providers.stripe.declines import decline
 
@@ -12,7 +14,7 @@ Json = dict[str, Any]
 
 UNITS = Units(ISK=2, UGX=2, MGA=0)
 OPERATION = "quittance_operation"  # The metadata field that holds the key of the call that made the object.
-CLOSED_BY = "quittance_closed_by"  # Set by our last capture, to tell it from the expiry of a hold.
+CLOSED_BY = "quittance_closed_by"  # Set by our last capture, to tell it from one at the dashboard.
 
 
 def key_of(stripe_object: Json) -> str:
@@ -24,10 +26,10 @@ def moment(timestamp: int | None) -> datetime | None:
 
 
 def approval(charge: Json) -> Outcome:
-    card = charge["payment_method_details"].get("card") or {}
+    card = (charge.get("payment_method_details") or {}).get("card") or {}
     return Outcome(
         result=Result.SUCCEEDED,
-        reference=charge["payment_intent"] or charge["id"],
+        reference=charge.get("payment_intent") or charge["id"],
         charge_reference=charge["id"],
         expires_at=moment(card.get("capture_before")),
         multicapture=(card.get("multicapture") or {}).get("status") == "available",
@@ -53,24 +55,39 @@ def authorization(intent: Json) -> Outcome:
     return Outcome(result=Result.UNKNOWN, reference=reference, detail=intent["status"])
 
 
+def hold(intent: Json) -> Hold:
+    currency, status = intent["currency"].upper(), intent.get("status")
+    return Hold(
+        currency=currency,
+        captured=UNITS.to_iso(intent.get("amount_received", 0), currency),
+        authorized=UNITS.to_iso(intent.get("amount", 0), currency),
+        ended=status in ("succeeded", "canceled"),
+        cancelled=status == "canceled" and not has_lapsed(intent),
+    )
+
+
+def has_lapsed(intent: Json) -> bool:
+    return intent.get("cancellation_reason") in ("expired", "automatic")
+
+
 def change_to_hold(call: Call, intent: Json) -> Outcome:
     """These changes have no ID, so the intent's totals are the proof. A payment has one call at a time."""
-    received = UNITS.to_iso(intent["amount_received"], call.currency)
-    ended = intent["status"] in ("succeeded", "canceled")
+    totals = hold(intent)
+    done = Outcome(result=Result.SUCCEEDED, hold=totals)
+    refused = Outcome(result=Result.FAILED_FOR_GOOD, code="already_captured", hold=totals)
     if call.kind is Kind.CANCEL:
-        if not ended:
+        if not totals.ended:
             return NOT_FOUND if intent["status"] == "processing" else ABSENT
-        if received == call.captured_before:
-            return Outcome(result=Result.SUCCEEDED)
-        return Outcome(result=Result.FAILED_FOR_GOOD, code="already_captured")
-    if call.kind is Kind.CAPTURE:
-        growth = received - call.captured_before
-    else:
-        growth = UNITS.to_iso(intent["amount"], call.currency) - call.authorized_before
+        return done if totals.captured == call.captured_before else refused
+    is_capture = call.kind is Kind.CAPTURE
+    growth = totals.captured - call.captured_before if is_capture else totals.authorized - call.authorized_before
     if growth == call.amount:
-        return Outcome(result=Result.SUCCEEDED)
-    if ended and growth == 0:
-        return Outcome(result=Result.FAILED_FOR_GOOD, code="hold_ended")
+        return done
+    if totals.ended and growth == 0:
+        return replace(refused, code="hold_ended")
+    if totals.ended and is_capture:  # Someone captured at the dashboard. The rest of the total is booked as theirs.
+        closed_it = (intent.get("metadata") or {}).get(CLOSED_BY) == call.key
+        return done if growth > call.amount and (closed_it or not call.final) else refused
     return ABSENT if (growth, intent["status"]) == (0, "requires_capture") else NOT_FOUND
 
 
@@ -83,6 +100,6 @@ def refund(stripe_refund: Json) -> Outcome:
 
 
 def payout(transfer: Json) -> Outcome:
-    if transfer["reversed"]:
+    if transfer.get("reversed"):
         return Outcome(result=Result.FAILED_FOR_GOOD, reference=transfer["id"], code="payout_returned")
     return Outcome(result=Result.SUCCEEDED, reference=transfer["id"])

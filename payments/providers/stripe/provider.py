@@ -36,6 +36,8 @@ class StripeProvider(Provider):
     name = "stripe"
     key_lifetime = timedelta(hours=24)
     final_capture_releases = True
+    names_captures = False
+    states_dispute_fees = True
 
     def __init__(
         self,
@@ -143,7 +145,8 @@ class StripeProvider(Provider):
                 intent = intents.cancel(payment, {}, options)
             case Kind.CAPTURE | Kind.CANCEL:
                 intent = intents.capture(payment, _capture(call), options)
-        return Outcome(result=Result.PENDING if intent.status == "processing" else Result.SUCCEEDED)
+        result = Result.PENDING if intent.status == "processing" else Result.SUCCEEDED
+        return Outcome(result=result, hold=objects.hold(intent.to_dict()))
 
     def _authorization(self, call: Call) -> "PaymentIntentCreateParams":
         params: PaymentIntentCreateParams = {
@@ -282,4 +285,5 @@ def _refusal(call: Call, error: stripe.StripeError) -> Outcome | None:
         code = reason
     else:
         code = "refused"
-    return Outcome(result=Result.FAILED_FOR_GOOD, code=code, detail=reason or body["type"])
+    hold = objects.hold(intent) if "amount_received" in intent and call.kind not in READERS else None
+    return Outcome(result=Result.FAILED_FOR_GOOD, code=code, detail=reason or body["type"], hold=hold)

@@ -21,6 +21,7 @@ _WORDS = {
     LineKind.CHARGEBACK_REVERSED: "dispute_reversal",
     LineKind.PAYOUT: "transfer",
     LineKind.PAYOUT_FAILED: "transfer_reversal transfer_refund transfer_cancel transfer_failure",
+    LineKind.RELEASE: "partial_capture_reversal",
     LineKind.FEE: "fee network_cost stripe_fee stripe_fx_fee tax tax_fee",
     LineKind.RESERVE: "risk_reserved_funds reserved_funds",
     LineKind.BANK_PAYOUT: "payout payout_reversal payout_cancel payout_failure",

@@ -6,13 +6,23 @@ SELECT id AS entry, cause, -amount AS amount, replace(kind, '_confirmed', '') CO
 FROM ledger_entry WHERE account = 'clearing' AND party = %(provider)s AND (subledger, cause) IN (TABLE causes);
 ANALYZE ours;
 
+-- Older Stripe accounts report a partial capture as the whole hold, and a second row for what was released.
+CREATE TEMP TABLE releases ON COMMIT DROP AS
+SELECT cause, currency, sum(amount)::bigint AS released FROM staged
+WHERE kind = 'release' AND NOT booked AND fault IS NULL GROUP BY 1, 2;
+ANALYZE releases;
+
 -- Alike movements of one payment are interchangeable, so the nth such row takes the nth such open entry.
 CREATE TEMP TABLE judged ON COMMIT DROP AS
 WITH theirs AS (
     SELECT id, cause, kind, amount, currency, fault, row_number() OVER (
         PARTITION BY cause, amount, kind, currency ORDER BY fault IS NOT NULL, held_report IS NULL, line
     ) AS nth
-    FROM staged WHERE NOT booked
+    FROM (
+        SELECT id, cause, kind, currency, fault, held_report, line,
+            amount + CASE WHEN kind = 'capture' THEN coalesce(released, 0) ELSE 0 END AS amount
+        FROM staged LEFT JOIN releases USING (cause, currency) WHERE NOT booked
+    ) AS netted
 ), outstanding AS (
     SELECT *, row_number() OVER (PARTITION BY cause, amount, kind, currency ORDER BY entry) AS nth FROM ours o
     WHERE NOT EXISTS (SELECT FROM reconciliation_match m WHERE m.subledger = %(subledger)s AND m.entry = o.entry)
@@ -22,6 +32,25 @@ SELECT t.id, t.cause, t.kind, o.entry, NULL::bigint AS fee_entry, NULL::bigint A
 FROM theirs t LEFT JOIN outstanding o
     ON (o.cause, o.amount, o.kind, o.currency, o.nth) = (t.cause, t.amount, t.kind, t.currency, t.nth) AND fault IS NULL;
 ANALYZE judged;
+
+-- The release goes with its capture. Where the whole hold was released, the two rows need no entry.
+UPDATE judged SET problem = '' WHERE problem = 'theirs_only' AND kind IN ('capture', 'release') AND cause IN (
+    SELECT r.cause FROM releases r JOIN judged j USING (cause) JOIN staged s USING (id) WHERE j.kind = 'capture'
+    GROUP BY r.cause, released HAVING count(*) = 1 AND bool_and(problem = '' OR fault IS NULL AND s.amount = -released)
+);
+
+-- A row is another application's if a webhook showed that. One that may bear a key of ours needs the same key there.
+CREATE TEMP TABLE strangers ON COMMIT DROP AS
+SELECT id, unnest(ARRAY[payment_reference, reference]) AS subject, our_key FROM judged j JOIN staged USING (id)
+WHERE j.problem = 'theirs_only' AND j.cause IS NULL;
+ANALYZE strangers;
+CREATE TEMP TABLE passed_over ON COMMIT DROP AS
+SELECT subject, notice ->> 'key' AS key FROM payments_providerevent
+WHERE subledger = %(subledger)s AND status = 'not_ours' AND run_at IS NULL
+  AND subject IN (SELECT subject FROM strangers WHERE subject <> '');
+UPDATE judged SET problem = '' WHERE id IN (
+    SELECT id FROM strangers JOIN passed_over USING (subject) WHERE our_key !~ '^[0-9a-f-]{36}$' OR our_key = key
+);
 
 INSERT INTO reconciliation_match (subledger, entry, "row")
 SELECT %(subledger)s, entry, id FROM judged WHERE entry IS NOT NULL ORDER BY entry;

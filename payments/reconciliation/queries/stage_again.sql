@@ -1,4 +1,4 @@
--- Stages the rows with an open break that name something of ours. The others cannot have come to match.
+-- Stages the rows with an open break that name something that we know of. The others cannot have come to match.
 WITH broken AS MATERIALIZED (
     SELECT r.id, coalesce(nullif(payment_reference, ''), reference) AS name, reference, our_key
     FROM reconciliation_break b JOIN reconciliation_row r ON (r.subledger, r.id) = (b.subledger, b.row_id)
@@ -7,7 +7,9 @@ WITH broken AS MATERIALIZED (
 ), hopeful AS MATERIALIZED (
     SELECT id FROM broken WHERE name IN (SELECT provider_reference FROM payments_operation)
     UNION ALL
-    SELECT id FROM broken WHERE our_key IN (SELECT id::text FROM payments_operation WHERE run_at IS NOT NULL)
+    SELECT id FROM broken WHERE name IN (SELECT subject FROM payments_providerevent WHERE status = 'not_ours')
+    UNION ALL
+    SELECT id FROM broken WHERE reference IN (SELECT subject FROM payments_providerevent WHERE status = 'not_ours')
     UNION ALL
     SELECT id FROM broken WHERE name = reference AND name IN (SELECT provider_reference FROM payments_dispute)
     UNION ALL

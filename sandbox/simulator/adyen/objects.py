@@ -37,6 +37,15 @@ MODIFICATIONS = {
     "cancel": "CANCELLATION",
     "refund": "REFUND",
 }
+DISPUTE_STEPS = {
+    "inquiry": ("REQUEST_FOR_INFORMATION", "Unresponded"),
+    "expired": ("DISPUTE_DEFENSE_PERIOD_ENDED", "Expired"),
+    "open": ("CHARGEBACK", "Undefended"),
+    "won": ("ISSUER_RESPONSE_TIMEFRAME_EXPIRED", "Won"),
+    "lost": ("DISPUTE_DEFENSE_PERIOD_ENDED", "Lost"),
+}
+# By default these carry no `originalReference`.
+WITHOUT_THE_PAYMENT = {"CHARGEBACK_REVERSED", "SECOND_CHARGEBACK", "PREARBITRATION_WON", "PREARBITRATION_LOST"}
 
 
 def sign(message: str, settings: Json) -> str:
@@ -143,6 +152,8 @@ def _payment_item(payment: Payment) -> Json:
 def _change_item(change: Change) -> Json:
     event = "TECHNICAL_CANCEL" if change.by_key else MODIFICATIONS[change.kind]
     item = {"eventCode": event, "originalReference": change.payment_id}
+    if change.reversal and change.status == "succeeded":
+        return {**item, "eventCode": "CANCEL_OR_REFUND", "additionalData": {"modification.action": change.kind}}
     match change.status:
         case "refused":
             return {**item, "success": "false", "reason": REFUSALS[change.refusal]}
@@ -154,20 +165,25 @@ def _change_item(change: Change) -> Json:
 
 
 def _dispute_item(dispute: Dispute) -> Json:
-    item = {"reason": "Other Fraud-Card Absent Environment"}
+    item: Json = {"reason": "Other Fraud-Card Absent Environment"}
+    event: str
     match dispute.history:
-        # By default these two do not name the payment.
+        case _ if dispute.stage:
+            event, status = dispute.stage, ""
+        case _ if dispute.returned:
+            event, status = "CHARGEBACK_REVERSED", "Pending"
+            item["amount"] = amount(dispute, dispute.returned - dispute.amount)
         case [*_, "open", "won"]:
-            return {**item, "eventCode": "CHARGEBACK_REVERSED"}
+            event, status = "CHARGEBACK_REVERSED", "Pending"
         case [*_, "won", "lost"]:
-            return {**item, "eventCode": "SECOND_CHARGEBACK"}
-    event = {
-        "inquiry": "REQUEST_FOR_INFORMATION",
-        "open": "CHARGEBACK",
-        "won": "ISSUER_RESPONSE_TIMEFRAME_EXPIRED",
-        "lost": "DISPUTE_DEFENSE_PERIOD_ENDED",
-    }[dispute.history[-1]]
+            event, status = "SECOND_CHARGEBACK", "Lost"
+        case _:
+            event, status = DISPUTE_STEPS[dispute.history[-1]]
+    if event in WITHOUT_THE_PAYMENT:
+        return {**item, "eventCode": event}
     details = {"defensePeriodEndsAt": _time(dispute.created_at + TIME_TO_RESPOND)}
+    if status:
+        details["disputeStatus"] = status
     return {**item, "eventCode": event, "originalReference": dispute.payment_id, "additionalData": details}
 
 

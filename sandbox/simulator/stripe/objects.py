@@ -90,17 +90,38 @@ def refund(change: Change) -> Json:
         **_common(change, "refund"),
         "status": "failed" if failed else change.status,
         "failure_reason": "expired_or_canceled_card" if failed else None,
+        "balance_transaction": None if change.status == "pending" else "txn" + change.id.removeprefix("re"),
         "charge": charge_id(change.payment_id),
         "metadata": change.metadata,
         "payment_intent": change.payment_id,
+        "reason": None,
     }
+
+
+def lapse(payment: Payment) -> Json:
+    """Stripe tells of a hold that ran out as a refund, though no money had moved."""
+    return {
+        **_common(payment, "refund"),
+        "id": "re" + payment.id.removeprefix("pi"),
+        "status": "succeeded",
+        "balance_transaction": None,
+        "charge": charge_id(payment.id),
+        "metadata": {},
+        "payment_intent": payment.id,
+        "reason": "expired_uncaptured_charge",
+    }
+
+
+def setup_intent(payment: Payment) -> Json:
+    name = "seti" + payment.id.removeprefix("pi")
+    return {"id": name, "object": "setup_intent", "status": "succeeded", "payment_method": payment.token}
 
 
 def transfer(payout: Payout) -> Json:
     came_back = payout.status != "booked"
     return {
         **_common(payout, "transfer"),
-        "amount_reversed": _wire(payout, payout.amount if came_back else 0),
+        "amount_reversed": _wire(payout, payout.amount if came_back else payout.reversed),
         "destination": payout.token,
         "metadata": payout.metadata,
         "reversed": came_back,
@@ -110,7 +131,13 @@ def transfer(payout: Payout) -> Json:
 
 def dispute(books: Books, record: Dispute) -> Json:
     won = "won" if record.movement_ids else "warning_closed"
-    statuses = {"inquiry": "warning_needs_response", "open": "needs_response", "won": won, "lost": "lost"}
+    statuses = {
+        "inquiry": "warning_needs_response",
+        "open": "needs_response",
+        "won": won,
+        "expired": won,
+        "lost": "lost",
+    }
     transactions = [
         {
             **_common(movement, "balance_transaction"),
@@ -136,25 +163,33 @@ def events(books: Books, subject: Subject) -> list[Json]:
         envelope = {"id": new_id("stripe", "evt"), "object": "event", "created": int(books.now.timestamp())}
         return [{**envelope, "type": event_type, "livemode": False, "data": {"object": stripe_object}}]
 
-    def hold_ended(payment: Payment) -> list[Json]:
+    def hold_changed(payment: Payment) -> list[Json]:
         body = intent(payment)
-        return [] if payment.status == "held" else event(f"payment_intent.{body['status']}", body)
+        step = "amount_capturable_updated" if payment.status == "held" else body["status"]
+        return event(f"payment_intent.{step}", body)
 
     match subject:
         case Payment(status="held" | "captured"):
             return event("charge.succeeded", charge(subject))
         case Payment(status="declined"):
             return event("payment_intent.payment_failed", intent(subject))
+        case Payment(status="saved"):
+            return event("setup_intent.succeeded", setup_intent(subject))
+        case Payment(status="expired", captured=0) if subject.expires_at:
+            lapsed = event("refund.created", lapse(subject)) + event("charge.expired", charge(subject))
+            return lapsed + hold_changed(subject)
         case Payment():
-            return hold_ended(subject)
+            return hold_changed(subject)
         case Change(kind="refund", status="failed" | "reversed"):
             return event("refund.failed", refund(subject))
         case Change(kind="refund"):
             return event("refund.created" if subject.created_at == books.now else "refund.updated", refund(subject))
         case Change():
-            return hold_ended(books.payments[subject.payment_id])
+            payment = books.payments[subject.payment_id]
+            closed = event("charge.captured", charge(payment)) if payment.status == "captured" else []
+            return closed + hold_changed(payment)
         case Payout():
-            return event("transfer.created" if subject.status == "booked" else "transfer.reversed", transfer(subject))
+            return event("transfer.reversed" if subject.reversed else "transfer.created", transfer(subject))
         case Dispute(history=[_]):
             return event("charge.dispute.created", dispute(books, subject))
         case Dispute():

@@ -3,24 +3,19 @@
 import csv
 import io
 import json
-from base64 import b64encode
-from contextlib import suppress
 
 import pytest
 import requests
-import stripe
-from Adyen.util import generate_notification_sig, generate_payload_sig
 from django.conf import settings as django
-from django.test import Client as Browser
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from payments import inbox
 from payments.models import ProviderEvent
-from payments.providers.outcomes import UNREADABLE
 from payments.providers.reports.lines import BadReport
 from payments.reconciliation.imports import import_file
 from tests.core.test_bad_input import EXAMPLES, EXTREME_DATES, EXTREME_TIMES, NEVER_VALID, with_each_value
+from tests.payments.signed import deliver
 
 fuzzed = settings(derandomize=True, deadline=None, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
 ODD_JSON = st.sampled_from([*NEVER_VALID, *EXTREME_TIMES, "2027-01-04", None, True, -1, 0.5, "", "x" * 5000, [], {}])
@@ -52,28 +47,7 @@ def trade(world):
     world.advance(minutes=1)
 
 
-def deliver(provider, content):
-    """Signed as the provider would, so that the parser gets to see it."""
-    own = django.PROVIDERS[provider]
-    if provider == "adyen" and isinstance(content, dict):
-        content = json.loads(json.dumps(content))
-        with suppress(*UNREADABLE):
-            for item in (entry["NotificationRequestItem"] for entry in content["notificationItems"]):
-                item["additionalData"]["hmacSignature"] = generate_notification_sig(item, own["hmac_keys"][0]).decode()
-    body = content if isinstance(content, str) else json.dumps(content)
-    if provider == "stripe":
-        headers = {
-            "Stripe-Signature": stripe.WebhookSignature.generate_signature_header(body, own["webhook_secrets"][0])
-        }
-    else:
-        headers = {
-            "Authorization": f"Basic {b64encode(own['webhook_logins'][0].encode()).decode()}",
-            "HmacSignature": generate_payload_sig(body.encode(), own["hmac_keys"][0]).decode(),
-        }
-    return Browser().post(f"/v1/provider-webhooks/{provider}", body, "application/json", headers=headers)
-
-
-def test_a_damaged_webhook_is_taken_or_refused(world, provider, monkeypatch):
+def test_a_damaged_webhook_is_acknowledged(world, provider, monkeypatch):
     world.audit_at_end = False  # A signed lie is booked as the provider's word.
     real, receive = [], inbox.receive
     with monkeypatch.context() as patched:
@@ -92,12 +66,13 @@ def test_a_damaged_webhook_is_taken_or_refused(world, provider, monkeypatch):
         assert not ProviderEvent.objects.filter(status="failed").exists()
 
     send()
-    assert statuses >= {200, 400}
+    assert statuses == {200}
 
 
 @pytest.mark.parametrize("body", ["[" * 500_000, '{"a":' * 100_000, "9" * 500_000], ids=["lists", "objects", "digits"])
-def test_a_deep_or_long_webhook_is_refused(quiet_world, body):
-    assert [deliver(provider, body).status_code for provider in ("stripe", "adyen")] == [400, 400]
+def test_a_deep_or_long_webhook_is_kept_for_a_person(quiet_world, body):
+    assert [deliver(provider, body).status_code for provider in ("stripe", "adyen")] == [200, 200]
+    assert ProviderEvent.objects.filter(status="unmatched").count() == 2
 
 
 def test_a_damaged_report_is_imported_or_refused(world, provider, tmp_path):

@@ -70,6 +70,7 @@ def test_a_card_may_allow_only_one_capture(rig):
     payment = rig.finish(rig.hold("tok_single_capture"))
     assert not payment.multicapture
     assert rig.provider.send(rig.change(Kind.CAPTURE, payment, 400, final=True)).result is Result.SUCCEEDED
+    assert {(notice.hold.captured, notice.hold.ended) for notice in rig.notices()} == {(400, True)}
     assert rig.notices(days=8) == []
 
 
@@ -79,8 +80,12 @@ def test_a_hold_expires_after_seven_days(rig, captured):
     if captured:
         rig.finish(rig.change(Kind.CAPTURE, payment, captured))
     assert rig.notices(days=6) == []
-    [ended] = rig.notices(days=1)
-    assert (ended.payment_reference, ended.expired) == (payment.reference, True)
+    endings = rig.notices(days=1)
+    assert {ended.payment_reference for ended in endings} == {payment.reference}
+    if captured and rig.name == "stripe":  # The intent ends as a success.
+        assert [(ended.hold.captured, ended.hold.ended) for ended in endings] == [(400, True)]
+    else:
+        assert all(ended.expired for ended in endings)
     late = rig.change(Kind.CAPTURE, payment, 100, captured_before=captured)
     assert rig.finish(late).result is Result.FAILED_FOR_GOOD
 

@@ -6,7 +6,7 @@ import pytest
 import stripe
 from Adyen.util import generate_notification_sig
 
-from payments.providers.base import BadSignature, BadWebhook, DisputeStatus, Kind, Result
+from payments.providers.base import BadSignature, DisputeStatus, Kind, Result
 from tests.payments.providers.rig import adyen_only, stripe_only
 
 # From the tests of Adyen's Python library.
@@ -38,7 +38,9 @@ def adyen_item(**changes):
 
 
 def read_stripe(rig, event_type, subject, **envelope):
-    body = json.dumps({"id": "evt_1", "created": 1, "type": event_type, "data": {"object": subject}, **envelope})
+    body = json.dumps(
+        {"id": "evt_1", "created": 1_800_000_000, "type": event_type, "data": {"object": subject}, **envelope}
+    )
     signature = stripe.WebhookSignature.generate_signature_header(body, "whsec_new")
     provider = rig.adapter(webhook_secrets=["whsec_old", "whsec_new"])
     return provider.read_webhook(body.encode(), {"stripe-signature": signature})
@@ -57,8 +59,8 @@ def test_stripes_vector_is_signed_for_five_minutes(rig, monkeypatch):
     digest = "4c15fb2a43f93ef61eaa3e0893866d57cad9cad4223242cfb96f362480cb4021"
     headers = {"Stripe-Signature": f"t=1700000000,v1=00,v1={digest}"}
     monkeypatch.setattr(time, "time", lambda: 1_700_000_299)
-    with pytest.raises(BadWebhook):  # The signature holds, though the vector is no whole event.
-        provider.read_webhook(body, headers)
+    [notice] = provider.read_webhook(body, headers)
+    assert notice.unreadable  # The signature holds, though the vector is no whole event.
     monkeypatch.setattr(time, "time", lambda: 1_700_000_301)
     with pytest.raises(BadSignature):
         provider.read_webhook(body, headers)
@@ -99,8 +101,8 @@ def test_adyen_items_that_are_not_about_our_money_are_dropped(rig):
 @adyen_only
 @pytest.mark.parametrize("change", [{"eventDate": "soon"}, {"amount": {"value": 150, "currency": "ISK"}}])
 def test_a_signed_adyen_item_may_be_unreadable(rig, change):
-    with pytest.raises(BadWebhook):
-        read_adyen(rig, adyen_item(**change))
+    unreadable, beside_it = read_adyen(rig, adyen_item(**change), ADYEN_ITEM)
+    assert (unreadable.unreadable, beside_it.amount) == (True, 1130)
 
 
 @stripe_only

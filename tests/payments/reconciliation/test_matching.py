@@ -186,10 +186,10 @@ def test_two_versions_of_a_row_with_the_same_figures_do_not_stop_the_job(world, 
     assert finance.open_breaks() == [("duplicate", 1000)] * 2
 
 
-def test_a_row_that_comes_before_its_webhook_matches_later(world, provider, finance):
+def test_a_row_that_comes_before_its_webhook_is_booked_once(world, provider, finance):
     payment = world.pay(5000)
     world.sim("disputes", provider_reference=payment["provider_reference"], amount=2000)
-    assert finance.counts() == (2, 1, 1)
+    assert finance.counts() == (2, 2, 0)
     world.advance()
     assert finance.open_breaks() == []
     assert finance.books()["clearing"] == 0
