@@ -67,6 +67,19 @@ SELECT *,
 FROM ours o WHERE cause IN (SELECT cause FROM odd);
 ANALYZE nearby;
 
+-- Stripe tells only a hold's total, so captures at its dashboard that we heard of together are one entry.
+CREATE TEMP TABLE merged ON COMMIT DROP AS
+WITH totals AS (
+    SELECT cause, currency, sum(amount) AS amount, array_agg(id ORDER BY line) AS ids FROM odd
+    WHERE kind = 'capture' AND problem = 'theirs_only' GROUP BY 1, 2 HAVING count(*) > 1
+)
+SELECT DISTINCT ON (cause) entry, ids
+FROM totals JOIN nearby USING (cause, currency, amount) WHERE kind = 'capture' AND is_open ORDER BY cause, entry;
+INSERT INTO reconciliation_match (subledger, entry, "row") SELECT %(subledger)s, entry, ids[1] FROM merged;
+UPDATE nearby SET is_open = false WHERE entry IN (SELECT entry FROM merged);
+UPDATE judged SET problem = '' WHERE id IN (SELECT unnest(ids) FROM merged);
+DELETE FROM odd WHERE id IN (SELECT unnest(ids) FROM merged);
+
 -- A movement whose undoing we heard of first was never booked. Its two rows cancel each other.
 -- Their references may differ, since its row may have taken the entry of an alike movement.
 WITH lone AS (

@@ -169,3 +169,25 @@ def test_adyen_refuses_an_over_long_key(rig):
     headers = {"X-API-Key": rig.settings["api_key"], "Idempotency-Key": "k" * 65}
     response = requests.post(f"{rig.settings['checkout_url']}/payments", json={}, headers=headers)
     assert (response.status_code, "too long" in response.text) == (400, True)
+
+
+def test_the_dashboard_refuses_what_a_provider_would(rig):
+    held, paid = ({"provider_reference": rig.finish(call).reference} for call in (rig.hold(), rig.charge()))
+    dispute = f"disputes/{rig.control('disputes', amount=500, **paid)['id']}"
+    for path, body, status in [
+        ("captures", held | {"amount": 1001}, 409),
+        ("captures", held | {"amount": 0}, 400),
+        ("captures", paid, 409),
+        ("captures", {"provider_reference": "unheard-of"}, 404),
+        ("cancels", paid, 409),
+        ("adjustments", paid | {"amount": 2000}, 409),
+        ("transfer-reversals", paid | {"amount": 1}, 404),
+        (dispute, {"result": "expired"}, 409),
+        (dispute, {"result": "lost", "returned": 500}, 409),
+        (f"{dispute}/stages", {"event": "CHARGEBACK"}, 400),
+        ("payments", {"provider": rig.name, "amount": 100, "currency": "eur"}, 400),
+        ("cards", {"provider": rig.name, "token": "tok_unheard_of"}, 400),
+    ]:
+        response = rig.post(path, **body)
+        assert (response.status_code, bool(response.json()["error"])) == (status, True), (path, body)
+    assert rig.moved() == [("capture", 1000), ("chargeback", 500)]

@@ -1,6 +1,7 @@
 """Movements of which only a report tells, since their webhooks are lost or late."""
 
 from datetime import timedelta
+from functools import partial
 
 import pytest
 
@@ -9,6 +10,7 @@ from payments import outcomes
 from payments.models import Merchant, Operation
 from payments.reconciliation import imports
 from tests.payments.reconciliation.conftest import edited, one_more
+from tests.world import at_once
 
 
 def at_dashboard(world, action, payment, **body):
@@ -37,6 +39,40 @@ def test_a_capture_and_its_refund(world, provider, finance, intercepted):
         deliver()
     assert_mended(world, finance, intercepted)
     assert world.funds() == (0, 5000, 0, 0)
+
+
+def test_a_capture_of_a_hold_that_we_have_expired(world, provider, finance, intercepted):
+    world.idle_jobs = ("audit", "reconcile_providers")
+    payment = world.hold(10_000)
+    at_dashboard(world, "captures", payment, amount=6000)
+    world.sim("faults", outage=True)
+    world.advance(days=7, minutes=5)
+    assert world.payment(payment)["status"] == "expired"
+    assert_mended(world, finance, intercepted)
+    assert world.payment(payment).pick("status", "captured", "released") == ("captured", 6000, 4000)
+
+
+def test_two_captures_that_we_heard_of_as_one_total(world, finance, intercepted):
+    payment = world.hold(10_000)
+    for amount, final in [(2000, False), (3000, True)]:
+        at_dashboard(world, "captures", payment, amount=amount, final=final)
+    world.sim("tick")
+    intercepted[-1]()
+    assert_mended(world, finance, intercepted)
+    assert world.funds() == (0, 5000, 0, 0)
+
+
+def test_webhooks_and_imports_at_the_same_moment_book_each_movement_once(world, provider, finance, intercepted):
+    payment = world.hold(10_000)
+    at_dashboard(world, "captures", payment, amount=6000, final=False)
+    at_dashboard(world, "refunds", payment, amount=1000)
+    at_dashboard(world, "disputes", payment, amount=2000)
+    world.sim("tick")
+    path = finance.save(finance.download())
+    at_once(*intercepted, *[partial(finance.reconcile_file, path)] * 2)
+    world.advance(minutes=1)
+    assert_mended(world, finance, intercepted)
+    assert world.payment(payment).pick("captured", "refunded", "disputed") == (6000, 1000, 2000)
 
 
 def test_a_refund_like_one_of_ours(world, provider, finance, intercepted):
