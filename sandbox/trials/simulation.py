@@ -32,7 +32,8 @@ PROVIDER_FAULTS = ("error_rate", "lost_request_rate", "lost_reply_rate", "rate_l
 PROVIDER_FAULT_RATES = [0, 0.05, 0.25]
 MISHAP_RATES = [0.005, 0.02, 0.06]
 LONGEST_GAP = timedelta(days=3)
-BEAT = [job for job in JOBS.values() if job.name not in ("audit", "reconcile_providers")]  # The judge does those.
+# By name, so that no seed depends on the order of imports. The judge runs the two that are left out.
+BEAT = [JOBS[name] for name in sorted(JOBS.keys() - {"audit", "reconcile_providers"})]
 MOST_ROUNDS_A_GAP = 30
 NO_LIMIT = 10**6  # Rate limits count wall time, which no seed can replay.
 
