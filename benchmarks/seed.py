@@ -7,16 +7,15 @@ from typing import Any
 from uuid import uuid4
 
 from django.conf import settings
-from django.db import connection, transaction
+from django.db import connection
 
 from benchmarks.measure import Result, Run, say, seconds_for
 from core import clock
+from core.db.transaction import Transaction, locking
 from core.ids import derived_id, random_id
 from core.invariants import run_checks
-from core.locks import lock
 from core.models import Subledger
 from core.money import CREDITS
-from core.unit import unit_of_work
 from ledger.chart import Code
 from ledger.models import Entry
 from ledger.services import Move, Posting, post_all
@@ -44,7 +43,7 @@ def prepare(run: Run) -> None:
     Pack.objects.get_or_create(pk=NAME, merchant=merchant, credits=1000, bonus_credits=100, prices={"EUR": 999})
     say(f"Opening {run.wallets:,} wallets")
     for start in range(0, run.wallets, 5000):
-        if not Wallet.of(player(start)):
+        if not Wallet.within(player_subledger(player(start)).id).exists():
             _open_wallets([player(number) for number in range(start, min(start + 5000, run.wallets))])
     query("VACUUM ANALYZE core_subledger, wallets_wallet, wallets_lot, ledger_balance, ledger_entry")
 
@@ -59,9 +58,13 @@ def query(sql: str, *parameters: object) -> Any:
         return cursor.fetchone()[0] if cursor.description else None
 
 
-@transaction.atomic
 def _open_wallets(players: list[str]) -> None:
-    subledgers = Subledger.objects.bulk_create(map(player_subledger, players))
+    subledgers = [player_subledger(name) for name in players]
+    with locking(*subledgers) as tx:
+        _fill_wallets(tx, subledgers, players)
+
+
+def _fill_wallets(tx: Transaction, subledgers: list[Subledger], players: list[str]) -> None:
     wallets = Wallet.objects.bulk_create(
         Wallet(id=derived_id(subledger.id, "wallet"), subledger=subledger.id, player=name)
         for subledger, name in zip(subledgers, players, strict=True)
@@ -71,7 +74,7 @@ def _open_wallets(players: list[str]) -> None:
     grants = (
         (wallet, Move(wallet.account(Code.GRANTED), wallet.account(Code.FREE), CREDITS_EACH)) for wallet in wallets
     )
-    post_all((Posting("grant", wallet.id, CREDITS, [move]) for wallet, move in grants), clock.now())
+    post_all(tx, (Posting("grant", wallet.id, CREDITS, [move]) for wallet, move in grants), clock.now())
 
 
 def book_plans(how_many: int, check_in: date) -> None:
@@ -79,11 +82,10 @@ def book_plans(how_many: int, check_in: date) -> None:
     merchant, parts = Merchant.objects.get(pk=NAME), [Part(percent="100", days_before_check_in=2)]
     for start in range(0, how_many, 100):
         bookings = [uuid4().hex[:12] for _ in range(min(100, how_many - start))]
-        with unit_of_work():
-            lock(*map(booking_subledger, bookings))
+        with locking(*map(booking_subledger, bookings)) as tx:
             for booking in bookings:
                 terms = Terms(booking, NAME, 20_000, "EUR", Card(f"tok_ok-{booking}"), check_in, "UTC", parts)
-                plans.create(random_id(booking_subledger(booking).id), terms, merchant)
+                plans.create(tx, random_id(booking_subledger(booking).id), terms, merchant)
 
 
 def audit() -> Result:

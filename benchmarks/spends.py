@@ -36,7 +36,7 @@ def single_spends(run: Run, connections: int, pause_seconds: float = 0) -> Load:
 def spend_in_sql(orders: list[list[Order]], connections: int) -> float:
     client_id, now = Client.objects.earliest("pk").pk, clock.now()
     calls: list[list[object]] = [
-        [msgspec.json.encode([Prepared.of(client_id, one) for one in batch]).decode(), now, now + DELIVERY_TIME]
+        [msgspec.json.encode([Prepared.of(client_id, one) for one in batch]).decode(), now, now + DELIVERY_TIME, True]
         for batch in orders
     ]
     return in_sql(DATABASE_URL, SPEND, calls, connections)

@@ -13,7 +13,7 @@ SECRET_KEY_FALLBACKS = env.many("SECRET_KEY_FALLBACKS", default=[], of="earlier 
 ALLOWED_HOSTS = env.many("ALLOWED_HOSTS", of="host names with no scheme or port", each=r"[\w.-]+|\[[\w:]+\]|\*")
 DEBUG = False
 
-DATABASES = {"default": env.database("DATABASE_URL", engine="core.postgresql")}
+DATABASES = {"default": env.database("DATABASE_URL", engine="core.db.postgresql")}
 DATABASES["default"].setdefault("OPTIONS", {}).setdefault("connect_timeout", 5)
 DATABASES["default"]["OPTIONS"]["pool"] = {
     "min_size": 1,

@@ -7,7 +7,7 @@ from django.db import models
 from django.db.models import Q
 
 from core import clock
-from core.records import append_only
+from core.db.records import append_only
 
 
 class AccessLoss(models.Model):

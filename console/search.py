@@ -8,9 +8,9 @@ from django.apps import apps
 from django.db.models import Model, QuerySet
 
 from console.models import StaffAction
+from core.db.records import Record, folds_like
 from core.ids import id_range, parse_id, subledger_of
 from core.models import Event, Request, Subledger
-from core.records import Record, folds_like
 from payments.models import Dispute, Merchant, Operation, Payment
 from schedules.models import Change, Charge, Plan
 from wallets.models import CardRefund, Lot, Pack, Purchase, Spend, Wallet
@@ -64,10 +64,10 @@ def _by_id(record_id: UUID | None) -> list[Model]:
     if not record_id:
         return []
     kinds = [model for model in apps.get_models() if issubclass(model, Record) and model is not Request]
-    found = next(filter(None, (model.find(record_id) for model in kinds)), None)
+    found = next(filter(None, (model.with_id(record_id).first() for model in kinds)), None)
     if not found and Lot.within(subledger_of(record_id)).filter(origin=record_id).exists():
         found = Wallet.within(subledger_of(record_id)).get()
-    other = found or Request.find(record_id) or StaffAction.objects.filter(pk=record_id).first()
+    other = found or Request.with_id(record_id).first() or StaffAction.objects.filter(pk=record_id).first()
     return [other] if other else []
 
 
@@ -75,9 +75,9 @@ def _case_of(hit: Model) -> Model:
     """The page that tells a record's whole story."""
     match hit:
         case Operation() | Dispute() if hit.payment_id:
-            return Payment.load(hit.payment_id)
+            return Payment.with_id(hit.payment_id).get()
         case Charge() | Change():
-            return Plan.load(hit.plan_id)
+            return Plan.with_id(hit.plan_id).get()
         case CardRefund():
             return hit.purchase
     return hit
@@ -87,9 +87,9 @@ def owner_of(subledger: Subledger) -> Model | None:
     kind, _, name = subledger.name.partition(":")
     match kind:
         case "booking":
-            return Plan.latest_for(name)
+            return Plan.within(subledger.id).order_by("number").last()
         case "player":
-            return Wallet.of(name)
+            return Wallet.within(subledger.id).first()
         case "merchant":
             return Merchant.objects.filter(pk=name).first()
     return Payment.objects.filter(pk__range=id_range(subledger.id), subledger=subledger.id).first()

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from django.http import StreamingHttpResponse
 
+from core.db.snapshots import one_snapshot
 from core.downloads import download, with_pauses
-from core.locks import one_snapshot
 from core.money import to_major
 
 ROWS_SENT_TOGETHER = 500

@@ -5,7 +5,7 @@ from itertools import islice
 
 from django.db import connection
 
-from core.citus import one_moment
+from core.db.citus import one_moment
 
 Check = Callable[[], Iterable[object]]
 CHECKS: dict[str, Check] = {}

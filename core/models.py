@@ -1,6 +1,7 @@
 import base64
 import secrets
 from typing import Self
+from uuid import UUID
 
 from django.contrib.postgres.fields import ArrayField
 from django.core.validators import URLValidator
@@ -8,8 +9,8 @@ from django.db import models
 from django.db.models import Q
 
 from core import clock
-from core.ids import subledger_number
-from core.records import InSubledger, Record, Sibling, due_index, folded
+from core.db.records import InSubledger, Record, Sibling, due_index, folded
+from core.ids import subledger_number, subledger_of
 
 
 class Subledger(models.Model):
@@ -24,6 +25,11 @@ class Subledger(models.Model):
     @classmethod
     def named(cls, kind: str, owner: str) -> Self:
         return cls(id=subledger_number(kind, owner), name=f"{kind}:{owner}")
+
+    @classmethod
+    def of(cls, record_id: UUID | str) -> Self:
+        """A stored record's subledger is open already, so its number is enough to lock it."""
+        return cls(subledger_of(record_id if isinstance(record_id, UUID) else UUID(record_id)), "")
 
 
 class Scope(models.TextChoices):

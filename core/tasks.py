@@ -1,6 +1,7 @@
 from datetime import datetime, timedelta
 
-from core import clock, idempotency
+from core import clock
+from core.api import idempotency
 from core.events import deliveries, outbox, sender
 from core.invariants import BrokenInvariant, run_checks
 from core.jobs import job

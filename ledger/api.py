@@ -6,9 +6,9 @@ from typing import Annotated, Any
 import msgspec
 from django.http import StreamingHttpResponse
 
+from core.api.clients import require_merchant
 from core.api.paging import Page, PageQuery, next_url, position_in
 from core.api.routing import ApiRequest, Routes
-from core.clients import require_merchant
 from core.models import Scope
 from core.refusals import Refusal, Refused
 from ledger import journal

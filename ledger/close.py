@@ -73,7 +73,7 @@ def _wait_for_postings() -> None:
     """Every posting reads the periods, and so has either committed before this lock or sees the new period."""
     try:
         with connection.cursor() as cursor:
-            cursor.execute(f"SET LOCAL lock_timeout = '{LOCK_WAIT}'; LOCK ledger_period; RESET lock_timeout")
+            cursor.execute(f"SET LOCAL lock_timeout = '{LOCK_WAIT}'; LOCK ledger_period")
     except OperationalError as error:
         if not isinstance(error.__cause__, LockNotAvailable | DeadlockDetected):
             raise

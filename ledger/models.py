@@ -4,7 +4,7 @@ from django.db import models
 from django.db.models import F, Q
 
 from core import clock
-from core.records import InSubledger, Record, Sibling, append_only
+from core.db.records import InSubledger, Record, Sibling, append_only
 from ledger.chart import DEBTS, Code
 
 

@@ -2,7 +2,7 @@
 
 from django.db import connection, transaction
 
-from core.locks import lock
+from core.db.transaction import locking
 from core.models import Subledger
 from ledger.chart import GUARDED
 from ledger.models import Balance, Rollup
@@ -35,8 +35,7 @@ def rebuild_balances() -> int:
     with connection.cursor() as cursor:
         cursor.execute(f"SELECT DISTINCT subledger FROM ({wrong}) AS wrong", [list(GUARDED)])
         for (subledger,) in cursor.fetchall():
-            with transaction.atomic():
-                lock(*Subledger.objects.filter(pk=subledger))
+            with locking(Subledger(subledger, "")):
                 cursor.execute(f"{wrong} AND subledger = %s", [list(GUARDED), subledger])
                 for _, account, currency, _, entries in cursor.fetchall():
                     Balance.objects.update_or_create(

@@ -11,10 +11,10 @@ from urllib.parse import urlencode
 import msgspec
 from django.http import StreamingHttpResponse
 
+from core.db.snapshots import one_snapshot
 from core.downloads import download
 from core.exports import Amount, csv_from_one_snapshot
 from core.fields import MONTH_PATTERN, Body, check_currency
-from core.locks import one_snapshot
 from core.money import CREDITS
 from core.refusals import Invalid
 from ledger import calendar

@@ -9,7 +9,7 @@ from typing import Any
 from django.db import connection, transaction
 from django.db.models import Q, QuerySet, Sum
 
-from core.locks import one_snapshot
+from core.db.snapshots import one_snapshot
 from ledger.models import Balance, Entry, Rollup, Unrolled
 
 

@@ -9,9 +9,9 @@ from uuid import UUID
 from django.db import connection, transaction
 
 from core import clock
-from core.unit import Unit, current, writing
+from core.db.transaction import Transaction
 from ledger.chart import GUARDED, Account, Code
-from ledger.models import Rollup
+from ledger.models import Balance, Entry, Rollup
 from ledger.selectors import balances
 
 ROLLED_TOGETHER = 50_000
@@ -42,41 +42,35 @@ class Posting(NamedTuple):
     moves: Sequence[Move]
 
 
-def post(kind: str, cause: UUID, currency: str, *moves: Move) -> None:
+def post(tx: Transaction, kind: str, cause: UUID, currency: str, *moves: Move) -> None:
     """Books the moves as one posting in each subledger that they touch, joined through `transit`."""
-    with writing() as unit:
-        _write(unit, Posting(kind, cause, currency, moves), clock.now())
+    _write(tx, Posting(kind, cause, currency, moves), clock.now())
 
 
-def post_all(postings: Iterable[Posting], at: datetime) -> None:
-    """A time in a closed month becomes the first moment that is still open."""
-    apart = Unit()  # Postings that are sent together share one time.
+def post_all(tx: Transaction, postings: Iterable[Posting], at: datetime) -> None:
+    """Books under another time than now. A time in a closed month becomes the first moment that is still open."""
+    tx.flush()  # Postings that are sent together share one time.
     for posting in postings:
-        _write(apart, posting, at)
-    apart.send()
+        _write(tx, posting, at)
+    tx.flush()
 
 
-def locked_balance(account: Account, currency: str) -> int:
-    """Of a guarded account whose subledger the caller holds. A unit of work reads it once, and follows its postings."""
-    known, key = current().memory.totals, (account.subledger, account.code, currency)
-    if key not in known:
-        known[key] = balances(account.subledger, currency)[account.code]
-    return known[key]
+def balance_of(tx: Transaction, account: Account, currency: str) -> int:
+    """Of a guarded account, with the transaction's own postings. A debt is negative."""
+    tx.require(account.subledger)
+    return tx.total((account.subledger, currency), account.code, lambda _: balances(account.subledger, currency))
 
 
-def _write(unit: Unit, posting: Posting, at: datetime) -> None:
-    changes, known = _changes(posting.moves), current().memory.totals
-    for account, amount in changes.items():
-        if (key := (account.subledger, account.code, posting.currency)) in known:
-            known[key] += amount
-    legs = [
-        {**account._asdict(), "amount": amount, "guarded": account.code in GUARDED}
-        for account, amount in changes.items()
-        if amount
-    ]
+def _write(tx: Transaction, posting: Posting, at: datetime) -> None:
+    legs = []
+    for account, amount in _changes(posting.moves).items():
+        if amount:
+            tx.require(account.subledger)
+            tx.add_to_total((account.subledger, posting.currency), account.code, amount)
+            legs.append({**account._asdict(), "amount": amount, "guarded": account.code in GUARDED})
     if legs:
         facts = {"kind": posting.kind, "cause": posting.cause, "currency": posting.currency, "at": at}
-        unit.write(_POST, facts | {"legs": legs})
+        tx.write(_POST, facts | {"legs": legs}, changes=(Entry, Balance))
 
 
 def _changes(moves: Sequence[Move]) -> Counter[Account]:

@@ -17,7 +17,7 @@ from core.refusals import Refusal, Refused
 from ops.health import job_health
 from ops.watches import COUNTED_UP_TO, WATCHES
 from payments.models import Payment, ProviderPause
-from payments.pacing import BACKGROUND_SHARE
+from payments.operations.rate_limits import BACKGROUND_SHARE
 from schedules.models import Charge
 
 PAYMENTS_SAMPLED = 2000

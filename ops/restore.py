@@ -16,18 +16,19 @@ from django.db.models import Q, QuerySet
 from django_celery_beat.models import PeriodicTask
 
 from core import clock
+from core.db.transaction import locking
 from core.ids import derived_id, parse_id, subledger_of
-from core.locks import locked
 from core.models import Feed as EventFeed
-from payments import outcomes
+from core.models import Subledger
 from payments.models import LostCall, Operation, ProviderPause
+from payments.operations import outcomes
 from payments.providers.base import Kind
 from payments.reconciliation import imports, matching, outstanding
 from payments.reconciliation.models import Break, Feed, Row, subledger_for
 from payments.tasks import pay_out_merchants
 from schedules import attempts
 from schedules.models import UNPAID, Charge, Plan
-from schedules.upkeep import editing
+from schedules.recalculate import editing
 
 REASON = "Catching up after a restore"
 MOST_LOST_ATTEMPTS = 100  # At one charge, between the backup and the restore.
@@ -62,11 +63,12 @@ def _skip_used_event_numbers() -> None:
 
 
 def _count_as_sent(operation_id: UUID, earliest: datetime) -> bool:
-    with locked(Operation, operation_id) as operation:
+    with locking(Subledger.of(operation_id)) as tx:
+        operation = tx.get(Operation, operation_id)
         if operation.status != Operation.Status.QUEUED:
             return False
         operation.send(earliest)
-        operation.save()
+        tx.save(operation)
         return True
 
 
@@ -105,7 +107,7 @@ def _mark_sent(provider: str, row: Row) -> int:
     if key := parse_id(row.our_key):
         queued = queued.filter(subledger=subledger_of(key))
         could_be |= Q(pk=key)
-        if not Operation.find(key):
+        if not Operation.with_id(key).exists():
             _repeat_attempt(key)
             LostCall.within(subledger_of(key)).get_or_create(
                 id=key, subledger=subledger_of(key), defaults={"created_at": _before(row.day)}
@@ -133,8 +135,9 @@ def _key(charge: Charge, attempt: int) -> UUID:
 
 
 def _start_attempt(stale: Charge, number: int) -> None:
-    with locked(Plan, stale.plan_id) as plan:
-        with editing(plan) as state:
+    with locking(Subledger.of(stale.plan_id)) as tx:
+        plan = tx.get(Plan, stale.plan_id)
+        with editing(tx, plan) as state:
             charge = state.charge(stale.id)
             if state.running not in (None, charge) or charge.attempts >= number:
                 return
@@ -143,4 +146,4 @@ def _start_attempt(stale: Charge, number: int) -> None:
             charge.attempts = number - 1
             attempts.send(state, charge)  # Even if the card that we know of is barred: another may have come since.
         if outdone:  # A later attempt was made, so this one had failed.
-            outcomes.record(Operation.load(outdone), outcomes.failure("superseded"))
+            outcomes.record(tx, tx.get(Operation, outdone), outcomes.failure("superseded"))

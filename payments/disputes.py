@@ -2,18 +2,20 @@
 
 from uuid import UUID
 
+from core.db.transaction import Transaction
 from core.ids import derived_id
 from ledger.chart import Code
 from ledger.services import post
-from payments import funds, history
+from payments import history, products
+from payments.merchants import funds
 from payments.models import Dispute, Payment
 from payments.providers.base import DisputeNotice, DisputeStatus
 
 ORDER = list(DisputeStatus)
 
 
-def apply(payment: Payment, notice: DisputeNotice) -> None:
-    dispute = find(payment, notice.reference) or Dispute(
+def apply(tx: Transaction, payment: Payment, notice: DisputeNotice) -> None:
+    dispute = find(tx, payment, notice.reference) or Dispute(
         id=_id(payment, notice.reference),
         subledger=payment.subledger,
         payment=payment,
@@ -34,22 +36,22 @@ def apply(payment: Payment, notice: DisputeNotice) -> None:
 
     for position, amount in enumerate(notice.movements):
         if position >= len(dispute.movements) or position == len(notice.movements) - 1:
-            _move(payment, dispute, position, amount)
+            _move(tx, payment, dispute, position, amount)
     only_status_tells = is_latest and notice.moves_money and not notice.movements
     verdict_is_later = has_more and not is_latest and dispute.status != DisputeStatus.OPEN
     if only_status_tells or verdict_is_later:
-        _follow_status(payment, dispute)
+        _follow_status(tx, payment, dispute)
     if dispute.status == DisputeStatus.WON and dispute.withdrawn and dispute.movements[-1] < 0:
         dispute.move_to(DisputeStatus.LOST)  # Partly won.
     if (is_latest or has_more) and (notice.fee or notice.fee_currency):
-        _book_fee(payment, dispute, notice)
-    dispute.save()
+        _book_fee(tx, payment, dispute, notice)
+    tx.save(dispute)
     if before != (dispute.status, dispute.movements, dispute.fee):
-        _announce(payment, dispute)
+        _announce(tx, payment, dispute)
 
 
-def find(payment: Payment, reference: str) -> Dispute | None:
-    return Dispute.find(_id(payment, reference))
+def find(tx: Transaction, payment: Payment, reference: str) -> Dispute | None:
+    return tx.find(Dispute, _id(payment, reference))
 
 
 def _id(payment: Payment, reference: str) -> UUID:
@@ -72,30 +74,31 @@ def _is_latest(dispute: Dispute, notice: DisputeNotice) -> bool:
     return ORDER.index(notice.status) >= ORDER.index(status)
 
 
-def _follow_status(payment: Payment, dispute: Dispute) -> None:
+def _follow_status(tx: Transaction, payment: Payment, dispute: Dispute) -> None:
     if dispute.status in (DisputeStatus.OPEN, DisputeStatus.LOST) and not dispute.withdrawn:
-        _move(payment, dispute, len(dispute.movements), dispute.amount)
+        _move(tx, payment, dispute, len(dispute.movements), dispute.amount)
     elif dispute.status == DisputeStatus.WON and dispute.withdrawn and dispute.movements[-1] > 0:
-        _move(payment, dispute, len(dispute.movements), -dispute.withdrawn)
+        _move(tx, payment, dispute, len(dispute.movements), -dispute.withdrawn)
 
 
-def _move(payment: Payment, dispute: Dispute, position: int, amount: int) -> None:
+def _move(tx: Transaction, payment: Payment, dispute: Dispute, position: int, amount: int) -> None:
     """Books a movement, or corrects one that was inferred. Each is a posting of its own, as it is a row of its own."""
     movements = [*dispute.movements, 0] if position == len(dispute.movements) else list(dispute.movements)
     change, clearing = max(amount - movements[position], -dispute.withdrawn), payment.at_provider(Code.CLEARING)
     if change > 0:
-        funds.take("chargeback", payment, change, clearing, forced=True)
+        funds.take(tx, "chargeback", payment, change, clearing, forced=True)
     elif change < 0:
-        funds.give_back("chargeback_reversed", payment, -change, clearing)
+        funds.give_back(tx, "chargeback_reversed", payment, -change, clearing)
     movements[position] += change
     dispute.movements = movements
     dispute.withdrawn += change
     payment.disputed += change
 
 
-def _announce(payment: Payment, dispute: Dispute) -> None:
+def _announce(tx: Transaction, payment: Payment, dispute: Dispute) -> None:
     names = ("id", "status", "amount", "withdrawn", "fee", "reason", "respond_by")
     history.note(
+        tx,
         payment,
         f"dispute.{dispute.status}",
         dispute.amount,
@@ -103,19 +106,21 @@ def _announce(payment: Payment, dispute: Dispute) -> None:
         detail=dispute.reason,
         dispute={name: getattr(dispute, name) for name in names},
     )
-    history.payment_changed.send(Payment, payment=payment, operation=None)
+    products.notify(tx, payment, None)
 
 
-def _book_fee(payment: Payment, dispute: Dispute, notice: DisputeNotice) -> None:
+def _book_fee(tx: Transaction, payment: Payment, dispute: Dispute, notice: DisputeNotice) -> None:
     """The provider's fee is the merchant's cost, in the currency in which the provider took it."""
     currency = dispute.fee_currency or notice.fee_currency or payment.currency
     change, clearing = notice.fee - dispute.fee, payment.at_provider(Code.CLEARING)
     if change > 0 and currency == payment.currency:
-        funds.take("dispute_fee", payment, change, clearing, forced=True)
+        funds.take(tx, "dispute_fee", payment, change, clearing, forced=True)
     elif change > 0:
-        moves = funds.debit(payment.merchant_id, change, currency, clearing, forced=True)
-        post("dispute_fee", payment.id, currency, *moves)
+        moves = funds.debit(tx, payment.merchant_id, change, currency, clearing, forced=True)
+        post(tx, "dispute_fee", payment.id, currency, *moves)
     elif change < 0:
-        post("dispute_fee", payment.id, currency, *funds.credit(payment.merchant_id, -change, currency, clearing))
+        post(
+            tx, "dispute_fee", payment.id, currency, *funds.credit(tx, payment.merchant_id, -change, currency, clearing)
+        )
     if change:
         dispute.fee, dispute.fee_currency = notice.fee, currency

@@ -3,14 +3,11 @@
 from uuid import UUID
 
 import msgspec
-from django.dispatch import Signal
 
+from core.db.transaction import Transaction
 from core.events.outbox import emit
 from core.fields import fill
 from payments.models import Operation, Payment, Step
-
-# Sent inside the transaction that records a provider's word, with the saved `payment` and its `operation`.
-payment_changed = Signal()
 
 
 class PaymentFacts(msgspec.Struct):
@@ -45,9 +42,9 @@ class OperationFacts(msgspec.Struct):
     provider_reference: str
 
 
-def log(operation: Operation, step: str, detail: str = "") -> None:
+def log(tx: Transaction, operation: Operation, step: str, detail: str = "") -> None:
     """A line of history alone, for an answer that changes no figure."""
-    Step(
+    line = Step(
         subledger=operation.subledger,
         subject=operation.payment_id or operation.id,
         operation=operation.id,
@@ -56,33 +53,37 @@ def log(operation: Operation, step: str, detail: str = "") -> None:
         # At Stripe, a change to a hold has no reference but its payment's.
         provider_reference=operation.provider_reference or (operation.call or {}).get("payment_reference", ""),
         detail=detail,
-    ).store()
+    )
+    tx.save(line)
 
 
-def note(payment: Payment, step: str, amount: int, *, reference: str = "", detail: str = "", **data: object) -> None:
-    Step(
+def note(
+    tx: Transaction, payment: Payment, step: str, amount: int, *, reference: str = "", detail: str = "", **data: object
+) -> None:
+    line = Step(
         subledger=payment.subledger,
         subject=payment.id,
         type=step,
         amount=amount,
         provider_reference=reference or payment.provider_reference,
         detail=detail,
-    ).store()
-    _publish(payment, step, data)
+    )
+    tx.save(line)
+    _publish(tx, payment, step, data)
 
 
-def note_operation(payment: Payment | None, operation: Operation, step: str, detail: str = "") -> None:
-    operation.save()
-    log(operation, step, detail)
+def note_operation(tx: Transaction, payment: Payment | None, operation: Operation, step: str, detail: str = "") -> None:
+    tx.save(operation)
+    log(tx, operation, step, detail)
     facts = fill(OperationFacts, operation)
     if payment:
-        _publish(payment, step, {"operation": facts})
+        _publish(tx, payment, step, {"operation": facts})
     else:
-        emit(operation.subledger, step, facts, merchant=operation.merchant_id)
+        emit(tx, operation.subledger, step, facts, merchant=operation.merchant_id)
 
 
-def _publish(payment: Payment, event_type: str, data: dict[str, object]) -> None:
+def _publish(tx: Transaction, payment: Payment, event_type: str, data: dict[str, object]) -> None:
     payment.version += 1
-    payment.save()
+    tx.save(payment)
     facts = msgspec.to_builtins(fill(PaymentFacts, payment))
-    emit(payment.subledger, event_type, facts | data, merchant=payment.merchant_id)
+    emit(tx, payment.subledger, event_type, facts | data, merchant=payment.merchant_id)

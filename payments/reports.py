@@ -10,7 +10,7 @@ from ledger.reporting import Between, CurrencyOrCredits, Money, Row, link, repor
 from ledger.reports import Kinds
 from ledger.selectors import changes
 from ledger.statements import EntryRow, linked, roll_forward, statement
-from payments.funds import OWED
+from payments.merchants.funds import OWED
 from payments.models import Merchant
 
 COLUMNS = {

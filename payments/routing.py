@@ -1,7 +1,6 @@
 """Which provider takes a card, and what that provider accepts."""
 
 from functools import cache
-from typing import Literal
 
 from django.conf import settings
 
@@ -9,11 +8,12 @@ from core.fields import Body, Token
 from core.money import display
 from core.refusals import Invalid
 from payments.models import Merchant
+from payments.models.merchants import ProviderName
 from payments.providers.adyen import AdyenProvider
 from payments.providers.base import Provider
 from payments.providers.stripe import StripeProvider
 
-ADAPTERS: dict[str, type[Provider]] = {"stripe": StripeProvider, "adyen": AdyenProvider}
+ADAPTERS: dict[str, type[Provider]] = {kind.name: kind for kind in (StripeProvider, AdyenProvider)}
 
 
 class Card(Body):
@@ -21,7 +21,7 @@ class Card(Body):
 
     token: Token
     customer: Token | None = None
-    provider: Literal["stripe", "adyen"] | None = None
+    provider: ProviderName | None = None
 
 
 @cache
@@ -31,7 +31,7 @@ def adapter(name: str) -> Provider:
 
 def route(card: Card, merchant: Merchant, currency: str) -> Provider:
     """Chosen once for a payment: a token means nothing to another provider, so there is no failover."""
-    return connected(card.provider or merchant.providers.get(currency, "stripe"), "card.provider")
+    return connected(card.provider or merchant.providers.get(currency, ProviderName.STRIPE), "card.provider")
 
 
 def connected(name: str, field: str) -> Provider:

@@ -3,12 +3,14 @@ from datetime import datetime, timedelta
 from django.db.models import Min
 
 from core import clock
-from core.jobs import claim_due, due_batches, each, each_together, earliest, enqueue_on_commit, handle_due, job
-from core.models import Subledger
-from payments import funds, inbox, payouts, runner, services
+from core.jobs import claim_due, due_batches, each_together, earliest, enqueue_on_commit, handle_due, job
+from payments import services
+from payments.merchants import funds, payouts
 from payments.models import Merchant, Payment, ProviderEvent
-from payments.runner import run_operations, unpaused
-from payments.turns import WAKE_UP_GRACE
+from payments.operations import runner
+from payments.operations.queue import WAKE_UP_GRACE
+from payments.operations.runner import run_operations, unpaused
+from payments.webhooks import inbox
 
 SWEPT_TOGETHER = 1000
 EXPIRED_TOGETHER = 20_000
@@ -35,29 +37,24 @@ def _next_lapse() -> datetime | None:
 def fail_unsent_checkouts() -> int:
     """The sweeper does the same, but passes over a paused provider."""
     lapsed = runner.unsent_checkouts().filter(created_at__lte=clock.now() - runner.CARDHOLDER_PATIENCE)
-    return each(lapsed.values_list("id", flat=True)[:EXPIRED_TOGETHER], runner.fail_unsent_checkout)
+    return each_together(list(lapsed.values_list("id", flat=True)[:EXPIRED_TOGETHER]), runner.fail_unsent_checkout)
 
 
 @job(every=timedelta(seconds=10), next_due=earliest(ProviderEvent, "run_at"))
 def sweep_provider_events() -> int:
-    return handle_due(ProviderEvent.objects.all(), "run_at", inbox.apply)
+    return handle_due(ProviderEvent.objects.all(), "run_at", inbox.apply_stored)
 
 
 @job(every=timedelta(minutes=1), next_due=earliest(Payment, "expires_at"))
 def expire_holds() -> int:
     # Not claimed, since that would move the very time at which the hold ends.
     lapsed = Payment.objects.filter(expires_at__lte=clock.now()).order_by("expires_at")
-    return each(lapsed.values_list("id", flat=True)[:EXPIRED_TOGETHER], services.expire)
+    return each_together(list(lapsed.values_list("id", flat=True)[:EXPIRED_TOGETHER]), services.expire)
 
 
 @job(every=timedelta(minutes=1), next_due=earliest(Payment, "settle_at"))
 def settle_payments() -> int:
-    count = 0
-    for ids in due_batches(Payment.objects.all(), "settle_at"):
-        # Locked one by one, the merchants would come out of order.
-        merchants = {payment.merchant_id for payment in Payment.find_all(ids)}
-        count += each_together(ids, funds.settle, *(Subledger.named("merchant", name) for name in merchants))
-    return count
+    return sum(each_together(ids, funds.settle) for ids in due_batches(Payment.objects.all(), "settle_at"))
 
 
 @job(every=timedelta(minutes=1), next_due=earliest(Merchant, "next_payout_at"))

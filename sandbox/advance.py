@@ -14,7 +14,7 @@ from django.db.models import Max
 from core.jobs import JOBS, each, enqueue_on_commit, run_here
 from core.models import JobRun
 from payments.models import Operation, Step
-from payments.runner import run_operations, unpaused
+from payments.operations.runner import run_operations, unpaused
 from sandbox.client import tell_simulator
 from sandbox.clock import MovableClock
 from schedules.models import Charge

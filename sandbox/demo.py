@@ -53,9 +53,23 @@ def _staff_work() -> None:
             if action.is_valid() and not StaffAction.objects.filter(pk=action.id).exists():
                 actions.carry_out(action, actions.rehearse(action))
 
-    do(AddNote, Plan.latest_for("demo-booking-5"), "The guest called, and will add a new card tonight.")
-    do(Grant, Wallet.of("demo-player-2"), "A match was lost to our outage", credits=150, ticket="T-1042")
-    do(Freeze, Wallet.of("demo-player-4"), "The player reports that someone else is using the account")
+    do(
+        AddNote,
+        Plan.objects.filter(booking="demo-booking-5").first(),
+        "The guest called, and will add a new card tonight.",
+    )
+    do(
+        Grant,
+        Wallet.objects.filter(player="demo-player-2").first(),
+        "A match was lost to our outage",
+        credits=150,
+        ticket="T-1042",
+    )
+    do(
+        Freeze,
+        Wallet.objects.filter(player="demo-player-4").first(),
+        "The player reports that someone else is using the account",
+    )
     do(Refund, Payment.objects.filter(reference="demo-order-8").first(), "The parcel never arrived", amount="780.00")
 
 

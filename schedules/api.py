@@ -5,11 +5,11 @@ from uuid import UUID
 
 import msgspec
 
+from core.api.clients import sees
 from core.api.routing import ApiRequest, Routes, found
-from core.clients import sees
+from core.db.transaction import Transaction, reading
 from core.fields import Amount, AmountOrZero, Body, Name, Text, fill
 from core.ids import random_id
-from core.locks import one_snapshot
 from core.models import Scope
 from core.refusals import Invalid
 from payments.api.merchants import merchant_for
@@ -91,10 +91,9 @@ class Preview(msgspec.Struct):
     charges: list[PlannedCharge]
 
 
-def _show(plan_id: UUID) -> PlanView:
-    with one_snapshot():
-        state = PlanState.load(Plan.load(plan_id))
-        payments, pending = state.payments(), state.pending_changes()
+def _show(tx: Transaction, plan_id: UUID) -> PlanView:
+    state = PlanState.load(tx, tx.get(Plan, plan_id))
+    payments, pending = state.payments(), state.pending_changes()
     charges = [
         fill(
             ChargeView,
@@ -107,16 +106,16 @@ def _show(plan_id: UUID) -> PlanView:
     return fill(PlanView, state.plan, charges=charges, pending_changes=pending_changes)
 
 
-def _visible(call: ApiRequest, booking: str) -> Plan:
-    plan = found(Plan.latest_for(booking))
+def _visible(tx: Transaction, call: ApiRequest, booking: str) -> Plan:
+    plan = found(Plan.latest_for(tx, booking))
     return found(plan if sees(call.client, plan.merchant_id) else None)
 
 
-def _change(call: ApiRequest, booking: str, act: Callable[[Plan, UUID], None]) -> PlanView:
+def _change(call: ApiRequest, booking: str, act: Callable[[Transaction, Plan, UUID], None]) -> PlanView:
     return call.once(
         booking_subledger(booking),
-        lambda change_id: act(_visible(call, booking), change_id),
-        lambda change_id: _show(Change.load(change_id).plan_id),
+        lambda tx, change_id: act(tx, _visible(tx, call, booking), change_id),
+        lambda tx, change_id: _show(tx, tx.get(Change, change_id).plan_id),
         wait=True,
     )
 
@@ -126,7 +125,7 @@ def create_plan(call: ApiRequest, body: terms.Terms) -> PlanView:
     """Charges what is due now before it answers. If that is declined, so is the plan."""
     return call.once(
         booking_subledger(body.booking),
-        lambda plan_id: services.create(plan_id, body, merchant_for(call, body.merchant)),
+        lambda tx, plan_id: services.create(tx, plan_id, body, merchant_for(tx, call, body.merchant)),
         _show,
         wait=True,
         **paying_with(body.card),
@@ -136,14 +135,16 @@ def create_plan(call: ApiRequest, body: terms.Terms) -> PlanView:
 @route("POST", "plans/preview")
 def preview_plan(call: ApiRequest, body: terms.Terms) -> Preview:
     """The charges that these terms would make. Stores nothing."""
-    state = terms.draft(random_id(0), body, merchant_for(call, body.merchant))
+    with reading() as tx:
+        state = terms.draft(tx, random_id(0), body, merchant_for(tx, call, body.merchant))
     return Preview(body.total, body.currency, [fill(PlannedCharge, charge) for charge in state.charges])
 
 
 @route("GET", "plans/<booking>")
 def get_plan(call: ApiRequest, booking: Name) -> PlanView:
     """The booking's latest plan."""
-    return _show(_visible(call, booking).id)
+    with reading() as tx:
+        return _show(tx, _visible(tx, call, booking).id)
 
 
 @route("POST", "plans/<booking>/changes", keyed=True, fingerprint="change_plan")
@@ -152,23 +153,27 @@ def change_plan(call: ApiRequest, booking: Name, body: NewChange) -> PlanView:
     if not (body.total or body.check_in or body.card):
         raise Invalid("body", "Expected at least one of `total`, `check_in` and `card`")
     asked = msgspec.structs.asdict(body)
-    return _change(call, booking, lambda plan, id_: services.change(plan, id_, asked_by=call.client.name, **asked))
+    return _change(
+        call, booking, lambda tx, plan, id_: services.change(tx, plan, id_, asked_by=call.client.name, **asked)
+    )
 
 
 @route("POST", "plans/<booking>/cancel", keyed=True, fingerprint="cancel_plan")
 def cancel_plan(call: ApiRequest, booking: Name, body: Cancellation) -> PlanView:
     """Refunds what the policy, or `keep`, does not leave to the hotel. Nothing is charged afterwards."""
     asked: dict[str, Any] = msgspec.structs.asdict(body) | {"reason": body.reason or ""}
-    return _change(call, booking, lambda plan, id_: services.cancel(plan, id_, asked_by=call.client.name, **asked))
+    return _change(
+        call, booking, lambda tx, plan, id_: services.cancel(tx, plan, id_, asked_by=call.client.name, **asked)
+    )
 
 
 @route("POST", "plans/<booking>/refunds", keyed=True, fingerprint="refund_plan")
 def refund_plan(call: ApiRequest, booking: Name, body: PlanRefund) -> PlanView:
     """Gives money back at once, and never charges it again. By default, from the latest plan that holds any."""
 
-    def refund(latest: Plan, change_id: UUID) -> None:
-        plan = found(Plan.within(latest.subledger).filter(id=body.plan).first()) if body.plan else None
+    def refund(tx: Transaction, latest: Plan, change_id: UUID) -> None:
+        plan = found(next(iter(tx.filter(Plan, latest.subledger, id=body.plan)), None)) if body.plan else None
         asked: dict[str, Any] = {"asked_by": call.client.name, "reason": body.reason, "version": body.version}
-        services.refund(plan or services.plan_to_refund(latest), change_id, body.amount, **asked)
+        services.refund(tx, plan or services.plan_to_refund(tx, latest), change_id, body.amount, **asked)
 
     return _change(call, booking, refund)

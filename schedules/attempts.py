@@ -5,7 +5,7 @@ from uuid import UUID
 
 from core.ids import derived_id
 from payments import services as payments
-from payments.models import Payment
+from payments.models import Merchant, Payment
 from payments.providers.base import NEVER_RETRY
 from schedules import cards, times
 from schedules.models import Charge
@@ -30,8 +30,9 @@ def send(state: PlanState, charge: Charge) -> None:
     charge.start()
     charge.attempts += 1
     payment = payments.authorize(
+        state.tx,
         payment_id(charge),
-        plan.merchant,
+        Merchant.named(state.tx, plan.merchant_id),
         charge.amount,
         plan.currency,
         plan.card,
@@ -49,7 +50,7 @@ def send(state: PlanState, charge: Charge) -> None:
 def abandon(state: PlanState) -> None:
     """Stops the attempt in progress where that is still possible. Call it after saving the plan."""
     if state.running:
-        payments.abandon(Payment.load(payment_id(state.running)))
+        payments.abandon(state.tx, state.tx.get(Payment, payment_id(state.running)))
 
 
 def succeed(state: PlanState, charge: Charge, payment: Payment) -> None:

@@ -7,7 +7,7 @@ from itertools import takewhile
 from operator import attrgetter
 
 from payments.models import Payment
-from payments.outcomes import RESOLVED_BY_STAFF
+from payments.operations.outcomes import RESOLVED_BY_STAFF
 from payments.providers.base import NEVER_RETRY
 from schedules.state import PlanState
 
@@ -19,7 +19,7 @@ MOST_DECLINES = 9
 def refusal(state: PlanState) -> str:
     """The failure code of a charge on the plan's card, if that card may not be sent to the provider again."""
     plan = state.plan
-    attempts = Payment.where(plan.subledger) if plan.number > 1 else state.payments()
+    attempts = state.tx.filter(Payment, plan.subledger) if plan.number > 1 else state.payments()
     on_card = [payment for payment in attempts if (payment.token, payment.provider) == (plan.token, plan.provider)]
     on_card.sort(key=attrgetter("created_at"), reverse=True)
     for payment in on_card:

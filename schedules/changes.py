@@ -28,7 +28,7 @@ def apply(state: PlanState, change: Change) -> None:
         if change.cancel:
             plan.forgiven = plan.total - kept(plan, change)
         state.tell("cancelled" if change.cancel else "changed", change=change.id, reason=change.reason)
-    change.save()
+    state.tx.save(change)
 
 
 def kept(plan: Plan, cancellation: Change) -> int:

@@ -1,12 +1,14 @@
 from datetime import datetime
+from operator import attrgetter
 from zoneinfo import ZoneInfo
 
 from django.db import models
 from django.db.models import F, Q
 from django_fsm import GET_STATE, FSMField, transition
 
+from core.db.records import Record, Sibling, append_only, due_index, folded
+from core.db.transaction import Transaction
 from core.models import Subledger
-from core.records import Record, Sibling, append_only, due_index, folded
 from payments.models.merchants import AgreedTerms, ProviderName, merchant_link
 from payments.routing import Card
 
@@ -48,7 +50,7 @@ class Plan(Record, AgreedTerms):
     token = models.TextField()
     customer = models.TextField()
 
-    status = FSMField(choices=PlanStatus, default=PlanStatus.PROCESSING)
+    status = FSMField(choices=PlanStatus, default=PlanStatus.PROCESSING, protected=True)
     version = models.IntegerField(default=0)
     total = models.BigIntegerField()
     paid = models.BigIntegerField(default=0)
@@ -63,6 +65,8 @@ class Plan(Record, AgreedTerms):
     refunded_elsewhere = models.BigIntegerField(default=0, help_text="Paid back by the hotel itself, not to a card.")
     deadline_at = models.DateTimeField(null=True, help_text="When it is cancelled for want of a card that pays.")
     review_at = models.DateTimeField(null=True, help_text="Its next reminder or deadline.")
+
+    prefetched_by = ("token", "customer")
 
     class Meta:
         indexes = [
@@ -85,8 +89,9 @@ class Plan(Record, AgreedTerms):
         return self.booking
 
     @classmethod
-    def latest_for(cls, booking: str) -> "Plan | None":
-        return cls.within(booking_subledger(booking).id).filter(booking=booking).order_by("number").last()
+    def latest_for(cls, tx: Transaction, booking: str) -> "Plan | None":
+        plans = (plan for plan in tx.filter(cls, booking_subledger(booking).id) if plan.booking == booking)
+        return max(plans, key=attrgetter("number"), default=None)
 
     @property
     def zone(self) -> ZoneInfo:
@@ -94,7 +99,7 @@ class Plan(Record, AgreedTerms):
 
     @property
     def card(self) -> Card:
-        return Card(self.token, self.customer or None, self.provider)  # type: ignore[arg-type]
+        return Card(self.token, self.customer or None, ProviderName(self.provider))
 
     @property
     def price(self) -> int:
@@ -160,7 +165,7 @@ class Charge(Record):
     due_at = models.DateTimeField()
     provider = models.TextField(choices=ProviderName)
 
-    status = FSMField(choices=ChargeStatus, default=C.SCHEDULED)
+    status = FSMField(choices=ChargeStatus, default=C.SCHEDULED, protected=True)
     run_at = models.DateTimeField(null=True, help_text="Set only on the plan's next charge.")
     retry_at = models.DateTimeField(null=True)
     attempts = models.SmallIntegerField(default=0)
@@ -230,7 +235,7 @@ class Change(Record):
 
     plan = Sibling(Plan, models.PROTECT, related_name="changes", db_index=False)
     version = models.IntegerField(help_text="The plan's version when it was asked for.")
-    status = FSMField(choices=Status, default=Status.PENDING)
+    status = FSMField(choices=Status, default=Status.PENDING, protected=True)
     asked_by = models.TextField()
     reason = models.TextField(default="")
     total = models.BigIntegerField(null=True)

@@ -57,11 +57,13 @@ def send(state: PlanState, attempts: list[Payment], amount: int, asked: Change |
     for payment in sorted(attempts, key=lambda payment: (payment in twice, payment.created_at), reverse=True):
         share = min(left, payment.refundable)
         share -= share % adapter(payment.provider).unit(plan.currency)
-        if share > 0 and not payments.open_dispute(payment):
+        if share > 0 and not payments.open_dispute(state.tx, payment):
             # A restored database has to make the same provider key again.
-            cause = asked.id if asked else len(Operation.of(payment, kind=Kind.REFUND, external=False))
+            cause = asked.id if asked else len(Operation.of(state.tx, payment, kind=Kind.REFUND, external=False))
             refund_id = derived_id(plan.subledger, payment.id, "plan refund", cause)
-            payments.refund(payment, refund_id, share, asked.reason if asked else "Owed by the plan", owed=True)
+            payments.refund(
+                state.tx, payment, refund_id, share, asked.reason if asked else "Owed by the plan", owed=True
+            )
             left -= share
     return amount - left
 

@@ -1,36 +1,36 @@
 """What can be asked of a plan. The caller holds the booking's subledger."""
 
 from datetime import date, datetime, timedelta
+from operator import attrgetter
 from typing import Any
 from uuid import UUID
 
 import msgspec
 
 from core import clock
+from core.db.transaction import Transaction
 from core.money import display
 from core.refusals import Invalid, Refusal, Refused
 from payments import routing
 from payments import services as payments
 from payments.models import Merchant
 from payments.routing import Card
-from schedules import attempts, cards, refunds, terms, upkeep
+from schedules import attempts, cards, recalculate, refunds, terms
 from schedules.models import Change, Charge, Plan
+from schedules.recalculate import editing
 from schedules.state import PlanState
-from schedules.upkeep import editing
 
 
-def create(plan_id: UUID, offer: terms.Terms, merchant: Merchant) -> None:
-    """The caller holds the card's lock too."""
-    state = terms.draft(plan_id, offer, merchant)
-    previous = Plan.latest_for(offer.booking)
+def create(tx: Transaction, plan_id: UUID, offer: terms.Terms, merchant: Merchant) -> None:
+    state = terms.draft(tx, plan_id, offer, merchant)
+    previous = Plan.latest_for(tx, offer.booking)
     if previous and previous.merchant_id != merchant.id:
         raise Refused(Refusal.PLAN_EXISTS, "The booking has a plan with another merchant.")
     if previous and (previous.is_live or previous.open):
         raise Refused(Refusal.PLAN_EXISTS)
     state.plan.number = previous.number + 1 if previous else 1
-    state.locked_token = offer.card.token
     state.tell("created")
-    upkeep.finish(state)
+    recalculate.finish(state)
 
 
 def _require_live(plan: Plan, version: int | None = None) -> None:
@@ -44,9 +44,10 @@ def _require_version(plan: Plan, version: int | None) -> None:
         raise Refused(Refusal.STALE_VERSION, f"The plan is at version {plan.version}.")
 
 
-def _ask(plan: Plan, change_id: UUID, **asked: Any) -> None:
-    change = Change.objects.create(id=change_id, subledger=plan.subledger, plan=plan, version=plan.version, **asked)
-    with editing(plan) as state:
+def _ask(tx: Transaction, plan: Plan, change_id: UUID, **asked: Any) -> None:
+    change = Change(id=change_id, subledger=plan.subledger, plan=plan, version=plan.version, **asked)
+    tx.save(change)
+    with editing(tx, plan) as state:
         if change.cancel:
             plan.cancel()
         was_running = state.running
@@ -57,6 +58,7 @@ def _ask(plan: Plan, change_id: UUID, **asked: Any) -> None:
 
 
 def change(
+    tx: Transaction,
     plan: Plan,
     change_id: UUID,
     *,
@@ -69,11 +71,11 @@ def change(
     reason: str = "",
 ) -> None:
     _require_live(plan, version)
-    provider = routing.route(card or plan.card, plan.merchant, plan.currency)
+    provider = routing.route(card or plan.card, Merchant.named(tx, plan.merchant_id), plan.currency)
     routing.check_unit(provider, total or plan.total, plan.currency, "total")
     if check_in and check_in != plan.check_in:
         terms.check_check_in(plan, check_in)
-    if waive and PlanState.load(plan).running:
+    if waive and PlanState.load(tx, plan).running:
         raise Refused(Refusal.PAYMENT_PROCESSING)
     if waive is not None:
         routing.check_unit(provider, waive, plan.currency, "waive")
@@ -81,6 +83,7 @@ def change(
             raise Invalid("waive", "Expected more than zero, and no more than the guest owes in all")
     stored_card = card and msgspec.to_builtins(card) | {"provider": provider.name}
     _ask(
+        tx,
         plan,
         change_id,
         asked_by=asked_by,
@@ -93,6 +96,7 @@ def change(
 
 
 def cancel(
+    tx: Transaction,
     plan: Plan,
     change_id: UUID,
     *,
@@ -103,29 +107,31 @@ def cancel(
 ) -> None:
     """Future charges end at once. The refund waits for the outcome of a charge that is in progress."""
     _require_live(plan, version)
-    _ask(plan, change_id, asked_by=asked_by, reason=reason, keep=keep, cancel=True)
+    _ask(tx, plan, change_id, asked_by=asked_by, reason=reason, keep=keep, cancel=True)
 
 
-def plan_to_refund(latest: Plan) -> Plan:
+def plan_to_refund(tx: Transaction, latest: Plan) -> Plan:
     """The booking's latest plan that holds money. A cancelled one may have been followed by another."""
-    plans = Plan.within(latest.subledger).order_by("-number")
-    return next((plan for plan in plans if refunds.held(PlanState.load(plan))), latest)
+    plans = sorted(tx.filter(Plan, latest.subledger), key=attrgetter("number"), reverse=True)
+    return next((plan for plan in plans if refunds.held(PlanState.load(tx, plan))), latest)
 
 
-def refund(plan: Plan, change_id: UUID, amount: int, *, asked_by: str, reason: str, version: int | None = None) -> None:
+def refund(
+    tx: Transaction, plan: Plan, change_id: UUID, amount: int, *, asked_by: str, reason: str, version: int | None = None
+) -> None:
     """Sends the amount back at once, whatever is still open. Beyond what the plan owed already, it is waived."""
     _require_version(plan, version)
-    with editing(plan) as state:
+    with editing(tx, plan) as state:
         if state.running:
             raise Refused(Refusal.PAYMENT_PROCESSING, "A charge is in progress. Ask again when it has ended.")
         asked = Change(id=change_id, subledger=plan.subledger, plan=plan, version=plan.version, refund=amount)
         asked.asked_by, asked.reason = asked_by, reason
         asked.apply(plan)
-        asked.save()
+        tx.save(asked)
         held, paid_by = refunds.held(state), state.payments()
         if amount > held or refunds.send(state, paid_by, amount, asked) < amount:
             for payment in paid_by:
-                payments.require_no_dispute(payment)
+                payments.require_no_dispute(tx, payment)
             if amount > held:
                 raise Refused(Refusal.EXCEEDS_CAPTURED, f"{display(held, plan.currency)} can be refunded.")
             unit = max(routing.adapter(payment.provider).unit(plan.currency) for payment in paid_by)
@@ -143,8 +149,8 @@ def _idle_unpaid(state: PlanState, charge_id: UUID) -> Charge:
     return state.charge(charge_id)
 
 
-def retry_charge(plan: Plan, charge_id: UUID) -> None:
-    with editing(plan) as state:
+def retry_charge(tx: Transaction, plan: Plan, charge_id: UUID) -> None:
+    with editing(tx, plan) as state:
         charge = _idle_unpaid(state, charge_id)
         if (refusal := cards.refusal(state)) == cards.CHARGED_BACK:
             raise Refused(Refusal.BLOCKED, "The guest has disputed a charge on this card. Ask for another.")
@@ -155,8 +161,8 @@ def retry_charge(plan: Plan, charge_id: UUID) -> None:
         charge.schedule(None)
 
 
-def move_charge(plan: Plan, charge_id: UUID, due_at: datetime) -> None:
-    with editing(plan) as state:
+def move_charge(tx: Transaction, plan: Plan, charge_id: UUID, due_at: datetime) -> None:
+    with editing(tx, plan) as state:
         charge = _idle_unpaid(state, charge_id)
         if due_at.astimezone(plan.zone).date() > plan.check_in:
             raise Invalid("due_at", "It is after check-in")
@@ -164,27 +170,27 @@ def move_charge(plan: Plan, charge_id: UUID, due_at: datetime) -> None:
         charge.due_at, charge.reminded, charge.defaulted = max(due_at, clock.now()), False, False
 
 
-def extend_deadline(plan: Plan, by: timedelta) -> None:
-    with editing(plan) as state:
+def extend_deadline(tx: Transaction, plan: Plan, by: timedelta) -> None:
+    with editing(tx, plan) as state:
         if not plan.deadline_at:
             raise Refused(Refusal.ALREADY_RESOLVED, "The plan has no deadline.")
         plan.deadline_at += by
         state.tell("deadline_extended")
 
 
-def resend_refunds(plan: Plan) -> None:
-    with editing(plan) as state:
+def resend_refunds(tx: Transaction, plan: Plan) -> None:
+    with editing(tx, plan) as state:
         if not refunds.failed(plan, state.payments()).update(attention=""):
             raise Refused(Refusal.NOTHING_TO_REFUND, "No refund of this plan has failed.")
 
 
-def note_refund_elsewhere(plan: Plan) -> None:
+def note_refund_elsewhere(tx: Transaction, plan: Plan) -> None:
     """The hotel has itself paid what no card would take. It has those funds still, so nothing is posted."""
-    with editing(plan) as state:
+    with editing(tx, plan) as state:
         if state.running:
             raise Refused(Refusal.PAYMENT_PROCESSING)
         if not plan.refund_owed:
             raise Refused(Refusal.NOTHING_TO_REFUND, "The plan owes the guest nothing.")
         for payment in state.payments():
-            payments.require_no_dispute(payment)
+            payments.require_no_dispute(tx, payment)
         plan.refunded_elsewhere += plan.refund_owed

@@ -9,6 +9,7 @@ from uuid import UUID
 import msgspec
 
 from core import clock
+from core.db.transaction import Transaction
 from core.events.outbox import emit
 from core.fields import fill
 from payments.models import Payment
@@ -46,17 +47,17 @@ class ChargeFacts(msgspec.Struct):
 
 @dataclass
 class PlanState:
+    tx: Transaction
     plan: Plan
     charges: list[Charge]
-    locked_token: str = ""  # The card whose lock the caller holds, beside the booking's.
     news: list[tuple[str, Charge | None, dict[str, Any]]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._facts_before = self._facts()
 
     @classmethod
-    def load(cls, plan: Plan) -> "PlanState":
-        return cls(plan, sorted(Charge.where(plan.subledger, plan_id=plan.id), key=attrgetter("position")))
+    def load(cls, tx: Transaction, plan: Plan) -> "PlanState":
+        return cls(tx, plan, sorted(tx.filter(Charge, plan.subledger, plan_id=plan.id), key=attrgetter("position")))
 
     @property
     def running(self) -> Charge | None:
@@ -87,11 +88,11 @@ class PlanState:
 
     def payments(self) -> list[Payment]:
         """Every attempt at every charge, oldest first."""
-        attempts = Payment.where(self.plan.subledger, owner={charge.id for charge in self.charges})
+        attempts = self.tx.filter(Payment, self.plan.subledger, owner={charge.id for charge in self.charges})
         return sorted(attempts, key=attrgetter("created_at"))
 
     def pending_changes(self) -> list[Change]:
-        changes = Change.where(self.plan.subledger, plan_id=self.plan.id, status=Change.Status.PENDING)
+        changes = self.tx.filter(Change, self.plan.subledger, plan_id=self.plan.id, status=Change.Status.PENDING)
         return sorted(changes, key=attrgetter("version"))
 
     def has_card_waiting(self) -> bool:
@@ -116,10 +117,10 @@ class PlanState:
             plan.version += 1
             self.tell("updated")
         for record in (plan, *self.charges):
-            record.save()
+            self.tx.save(record)
         facts = msgspec.to_builtins(fill(PlanFacts, plan))
         for event_type, charge, data in self.news:
             if event_type == "plan.card_needed" and plan.status != Plan.Status.PAST_DUE:
                 continue  # A change that waited for the charge has made the card needless.
             about = {"charge": fill(ChargeFacts, charge)} if charge else {}
-            emit(plan.subledger, event_type, facts | about | data, merchant=plan.merchant_id)
+            emit(self.tx, plan.subledger, event_type, facts | about | data, merchant=plan.merchant_id)

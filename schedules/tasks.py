@@ -7,16 +7,16 @@ from django.db.models import DateTimeField, Min, QuerySet
 from django.db.models.expressions import RawSQL
 
 from core import clock
+from core.db.transaction import Transaction
 from core.ids import derived_id
 from core.jobs import claim_due, due_batches, each_together, enqueue_on_commit, job
-from core.locks import locked
 from ledger import calendar
 from payments.models import Operation, ProviderPause
-from payments.pacing import BACKGROUND_SHARE
+from payments.operations.rate_limits import BACKGROUND_SHARE
 from schedules import reports, services, times
 from schedules.models import Charge, MonthEnd, Plan
+from schedules.recalculate import editing, finish
 from schedules.state import PlanState
-from schedules.upkeep import editing, finish
 
 SCAN_EVERY = timedelta(minutes=1)
 QUEUE_LEASE = timedelta(minutes=2)  # After this, the scan takes a queued charge's message to be lost.
@@ -64,10 +64,10 @@ def collect_charges(charge_ids: list[str]) -> None:
     each_together([UUID(id_) for id_ in charge_ids], _collect)
 
 
-def _collect(charge_id: UUID) -> None:
-    with locked(Charge, charge_id) as charge:
-        if charge.status == Charge.Status.QUEUED:
-            finish(PlanState.load(Plan.load(charge.plan_id)))  # This starts the plan's next charge if it is due.
+def _collect(tx: Transaction, charge_id: UUID) -> None:
+    charge = tx.get(Charge, charge_id)
+    if charge.status == Charge.Status.QUEUED:
+        finish(PlanState.load(tx, tx.get(Plan, charge.plan_id)))  # This starts the plan's next charge if it is due.
 
 
 def _reviewable() -> QuerySet[Plan]:
@@ -81,22 +81,22 @@ def review_plans() -> int:
     return sum(each_together(ids, _review) for ids in due_batches(_reviewable(), "review_at"))
 
 
-def _review(plan_id: UUID) -> None:
-    with locked(Plan, plan_id) as plan:
-        now = clock.now()
-        with editing(plan) as state:
-            if plan.deadline_at and now - plan.deadline_at > OUTAGE and not state.running:
-                # We were down, so the guest may not have been able to bring a card. They get that time back.
-                plan.deadline_at = now + min(now - plan.deadline_at, timedelta(days=1))
-                state.tell("deadline_extended")
-            if plan.deadline_at and plan.deadline_at <= now and state.is_staying_by(plan.deadline_at):
-                plan.deadline_at = None  # It was extended into the stay, so the amount stays owed.
-            for charge in state.to_remind:
-                if charge.due_at <= now + times.REMINDER_LEAD:
-                    charge.reminded = True
-                    state.tell("charge_upcoming", charge, audience="guest")
-        if plan.deadline_at and plan.deadline_at <= now and not state.running:
-            services.cancel(plan, derived_id(plan.subledger, plan.id, "deadline"), asked_by="deadline", reason="unpaid")
+def _review(tx: Transaction, plan_id: UUID) -> None:
+    plan = tx.get(Plan, plan_id)
+    now = clock.now()
+    with editing(tx, plan) as state:
+        if plan.deadline_at and now - plan.deadline_at > OUTAGE and not state.running:
+            # We were down, so the guest may not have been able to bring a card. They get that time back.
+            plan.deadline_at = now + min(now - plan.deadline_at, timedelta(days=1))
+            state.tell("deadline_extended")
+        if plan.deadline_at and plan.deadline_at <= now and state.is_staying_by(plan.deadline_at):
+            plan.deadline_at = None  # It was extended into the stay, so the amount stays owed.
+        for charge in state.to_remind:
+            if charge.due_at <= now + times.REMINDER_LEAD:
+                charge.reminded = True
+                state.tell("charge_upcoming", charge, audience="guest")
+    if plan.deadline_at and plan.deadline_at <= now and not state.running:
+        services.cancel(tx, plan, derived_id(plan.subledger, plan.id, "deadline"), asked_by="deadline", reason="unpaid")
 
 
 def _next_month_end() -> datetime:

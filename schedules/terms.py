@@ -11,6 +11,7 @@ from zoneinfo import available_timezones
 from msgspec import Meta
 
 from core import clock
+from core.db.transaction import Transaction
 from core.fields import Amount, Body, Currency, Name, Text, check_currency
 from core.ids import derived_id, subledger_of
 from core.refusals import Invalid
@@ -75,7 +76,7 @@ def _check(terms: Terms) -> None:
             raise Invalid(f"cancellation_policy[{index}].refund_percent", "Expected at most 100")
 
 
-def draft(plan_id: UUID, terms: Terms, merchant: Merchant) -> PlanState:
+def draft(tx: Transaction, plan_id: UUID, terms: Terms, merchant: Merchant) -> PlanState:
     """The plan and its charges, unsaved. A preview shows this, and a booking saves it."""
     _check(terms)
     provider = routing.route(terms.card, merchant, terms.currency)
@@ -120,4 +121,4 @@ def draft(plan_id: UUID, terms: Terms, merchant: Merchant) -> PlanState:
     charges = amounts.join_small(charges, provider.minimum(plan.currency))
     for position, charge in enumerate(charges):
         charge.id, charge.position = derived_id(plan.subledger, plan.id, position), position
-    return PlanState(plan, charges)
+    return PlanState(tx, plan, charges)

@@ -5,7 +5,7 @@ from django.conf import settings
 from django.test.utils import setup_databases, teardown_databases
 from pytest_django.live_server_helper import LiveServer
 
-from core.citus import is_distributed
+from core.db.citus import is_distributed
 from payments.routing import adapter
 from sandbox import cluster
 from sandbox.folder import DataFolder

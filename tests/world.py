@@ -17,7 +17,7 @@ from django.test import Client as Browser
 
 from config import celery_app
 from core import clock
-from core.clients import issue_key
+from core.api.clients import issue_key
 from core.jobs import JOBS, run_here
 from payments.models import Operation, ProviderEvent
 from sandbox.advance import advance_to

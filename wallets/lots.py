@@ -9,10 +9,12 @@ from uuid import UUID
 from django.db.models import Q, QuerySet
 
 from core import clock
+from core.db.group_commit import group_commit
+from core.db.tables import Above
+from core.db.transaction import Transaction
 from core.events.outbox import emit
+from core.models import Subledger
 from core.money import CREDITS
-from core.tables import Above
-from core.unit import unit_of_work
 from ledger.chart import Account, Code
 from ledger.services import Move, post
 from wallets import valuation
@@ -22,6 +24,7 @@ Amounts = Sequence[Sequence[int]]  # Pairs of a lot's ID and a number of credits
 
 
 def add_lots(
+    tx: Transaction,
     kind: str,
     wallet: Wallet,
     origin: UUID,
@@ -31,7 +34,7 @@ def add_lots(
     reason: str = "",
     expires_at: datetime | None = None,
 ) -> None:
-    debtors = Lot.where(wallet.subledger, debt=Above(0))
+    debtors = tx.filter(Lot, wallet.subledger, debt=Above(0))
     moves = []
     for is_paid, credits, source in ((True, paid, Code.SOLD), (False, free, Code.GRANTED)):
         if credits:
@@ -45,11 +48,11 @@ def add_lots(
                 reason=reason,
                 expires_at=expires_at,
             )
-            lot.store()
+            tx.save(lot)
             moves.append(Move(wallet.account(source), lot.account, credits))
-    post(kind, origin, CREDITS, *moves)
+    post(tx, kind, origin, CREDITS, *moves)
     if debtors:
-        expire_and_repay(wallet)
+        expire_and_repay(tx, wallet)
 
 
 def _has_lapsed() -> Q:
@@ -60,46 +63,53 @@ def lapsed() -> QuerySet[Lot]:
     return Lot.objects.filter(_has_lapsed())
 
 
-def expire_and_repay(wallet: Wallet) -> None:
-    with changing_lots(wallet):
+def has_lapsed_credits(wallet: Wallet) -> bool:
+    return lapsed().filter(subledger=wallet.subledger).exists()
+
+
+def expire(wallet: Wallet) -> None:
+    group_commit(lambda tx: expire_and_repay(tx, wallet), Subledger.of(wallet.id))
+
+
+def expire_and_repay(tx: Transaction, wallet: Wallet) -> None:
+    with changing_lots(tx, wallet):
         pass
 
 
 @contextmanager
-def changing_lots(wallet: Wallet) -> Iterator["WalletLots"]:
+def changing_lots(tx: Transaction, wallet: Wallet) -> Iterator["WalletLots"]:
     """When the block ends, no credits are left in a lot that has lapsed or owes another, and none beside debt."""
-    with unit_of_work():
-        lots = WalletLots(wallet)
-        yield lots
-        lots.finish()
+    lots = WalletLots(tx, wallet)
+    yield lots
+    lots.finish()
 
 
 class WalletLots:
     """A wallet's lots, changed in memory and written together, so that a thousand take the statements of a few."""
 
-    def __init__(self, wallet: Wallet) -> None:
-        self.wallet = wallet
+    def __init__(self, tx: Transaction, wallet: Wallet) -> None:
+        self.tx, self.wallet = tx, wallet
         self._lots: dict[int, Lot] = {}
-        self._stored_figures: dict[int, object] = {}
         self._paid_lot_of: dict[UUID, Lot] = {}  # By purchase.
         self._to_value: list[valuation.Change] = []
 
     def read(self, condition: Q) -> list[Lot]:
-        """Those that met the condition when the block began, as they stand now, oldest first."""
-        found = sorted(Lot.within(self.wallet.subledger).filter(condition), key=lambda lot: lot.id)
+        """Oldest first."""
+        found = self.tx.select(Lot.within(self.wallet.subledger).filter(condition).order_by("id"))
         new = [lot for lot in found if lot.id not in self._lots]
         for lot in new:
-            self._lots[lot.id], self._stored_figures[lot.id] = lot, lot.figures
+            self._lots[lot.id] = lot
             if lot.paid:
                 self._paid_lot_of[lot.origin] = lot
         if purchases := [lot.origin for lot in new if lot.replaced and lot.origin not in self._paid_lot_of]:
             self.read(Q(origin__in=purchases))
-        return [self._lots[lot.id] for lot in found]
+        return found
 
     def put_back(self, kind: str, cause: UUID, source: Account, amounts: Amounts) -> None:
         self._read_all(lot_id for lot_id, _ in amounts)
         returned = [(self._lots[lot_id], credits) for lot_id, credits in amounts]
         post(
+            self.tx,
             kind,
             cause,
             CREDITS,
@@ -131,13 +141,13 @@ class WalletLots:
         owed, taken_back = self.wallet.account(Code.OWED), self.wallet.account(Code.TAKEN_BACK)
         change = claim - lot.claimed
         if change >= 0:
-            post("chargeback", lot.origin, CREDITS, Move(owed, taken_back, change))
+            post(self.tx, "chargeback", lot.origin, CREDITS, Move(owed, taken_back, change))
             lot.debt += change
         else:
             forgiven = min(lot.debt, -change)
             recovered = min(lot.written_off, -change - forgiven)
             moves = Move(taken_back, owed, forgiven), Move(taken_back, self.wallet.account(Code.WRITE_OFFS), recovered)
-            post("chargeback_reversed", lot.origin, CREDITS, *moves)
+            post(self.tx, "chargeback_reversed", lot.origin, CREDITS, *moves)
             lot.debt -= forgiven
             lot.written_off -= recovered
             self.put_back("chargeback_reversed", lot.origin, taken_back, lot.uncover(-change - forgiven - recovered))
@@ -146,7 +156,7 @@ class WalletLots:
     def write_off(self, lot: Lot, credits: int) -> None:
         """A negative number makes them debt again."""
         move = Move(self.wallet.account(Code.WRITE_OFFS), self.wallet.account(Code.OWED), abs(credits))
-        post("write_off", lot.origin, CREDITS, move if credits > 0 else move.reversed())
+        post(self.tx, "write_off", lot.origin, CREDITS, move if credits > 0 else move.reversed())
         lot.debt -= credits
         lot.written_off += credits
 
@@ -160,11 +170,8 @@ class WalletLots:
                 self.write_off(lot, -returned)
         self._expire()
         self._repay_debts([lot for lot in claimed if lot.debt])
-        for lot in self._lots.values():
-            if lot.figures != self._stored_figures[lot.id]:
-                lot.store()
         if self._to_value:
-            valuation.follow(self.wallet.subledger, self._to_value)
+            valuation.value_changes(self.tx, self.wallet.subledger, self._to_value)
 
     def _read_all(self, ids: Iterable[int]) -> None:
         if missing := [lot_id for lot_id in ids if lot_id not in self._lots]:
@@ -183,14 +190,18 @@ class WalletLots:
     def _take_out(self, kind: str, cause: UUID, code: Code, taken: Sequence[tuple[Lot, int]]) -> None:
         target = self.wallet.account(code)
         post(
-            kind, cause, CREDITS, *(Move(self._change(kind, lot, -credits), target, credits) for lot, credits in taken)
+            self.tx,
+            kind,
+            cause,
+            CREDITS,
+            *(Move(self._change(kind, lot, -credits), target, credits) for lot, credits in taken),
         )
 
     def _replace_spent_bonus(self, bonus: Lot, credits: int) -> None:
         """Makes it as if paid credits had been spent in place of that much bonus. A negative number undoes it."""
         source = self._change("spent_bonus", self._paid_lot_of[bonus.origin], -credits)
         move = Move(source, self._change("spent_bonus", bonus, credits), abs(credits))
-        post("spent_bonus", bonus.origin, CREDITS, move if credits > 0 else move.reversed())
+        post(self.tx, "spent_bonus", bonus.origin, CREDITS, move if credits > 0 else move.reversed())
         bonus.replaced += credits
 
     def _return_borrowed(self, claimed: list[Lot]) -> None:
@@ -215,7 +226,7 @@ class WalletLots:
             if lot.remaining and lot.expires_at and lot.expires_at <= now:
                 facts = {"id": lot.origin, "player": self.wallet.player, "credits": lot.remaining}
                 self._take_out("expiry", lot.origin, Code.EXPIRED, [(lot, lot.remaining)])
-                emit(self.wallet.subledger, "credits.expired", facts)
+                emit(self.tx, self.wallet.subledger, "credits.expired", facts)
 
     def _repay_debts(self, debtors: list[Lot]) -> None:
         for debtor in debtors:

@@ -9,10 +9,11 @@ from django.db.models import F, Q
 from django_fsm import GET_STATE, FSMField, transition
 
 from core import clock, fields
-from core.ids import derived_id
+from core.db.records import InSubledger, Record, Sibling, due_index, folded
+from core.db.transaction import Transaction
+from core.ids import derived_id, parse_id, subledger_of
 from core.models import Keyed, Subledger
 from core.money import MAX_AMOUNT
-from core.records import InSubledger, Record, Sibling, due_index, folded
 from core.refusals import Invalid
 from ledger.chart import Account, Code
 from payments.models.merchants import merchant_link
@@ -75,23 +76,23 @@ class Wallet(Record):
         return self.player
 
     @classmethod
-    def of(cls, player: str) -> "Wallet | None":
-        return next((found for found in cls.where(player_subledger(player).id) if found.player == player), None)
+    def of(cls, tx: Transaction, player: str) -> "Wallet | None":
+        return next((found for found in tx.filter(cls, player_subledger(player).id) if found.player == player), None)
 
     @classmethod
-    def open(cls, player: str) -> "Wallet":
+    def open(cls, tx: Transaction, player: str) -> "Wallet":
         subledger = player_subledger(player).id
-        if not (wallet := cls.of(player)):
+        if not (wallet := cls.of(tx, player)):
             wallet = cls(id=derived_id(subledger, "wallet"), subledger=subledger, player=player)
-            wallet.save()
+            tx.save(wallet)
         return wallet
 
     def account(self, code: Code) -> Account:
         return Account(self.subledger, code)
 
-    def own(self, model: type[R], record_id: str) -> R | None:
-        record = model.find(record_id)
-        return record if record and record.subledger == self.subledger else None
+    def own(self, tx: Transaction, model: type[R], record_id: str) -> R | None:
+        parsed = parse_id(record_id)
+        return tx.find(model, parsed) if parsed and subledger_of(parsed) == self.subledger else None
 
 
 class PurchaseStatus(models.TextChoices):
@@ -119,7 +120,7 @@ class Purchase(Record):
     currency = models.TextField()
     credits = models.BigIntegerField()
     bonus_credits = models.BigIntegerField()
-    status = FSMField(choices=PurchaseStatus, default=P.STARTED)
+    status = FSMField(choices=PurchaseStatus, default=P.STARTED, protected=True)
 
     class Meta:
         indexes = [
@@ -203,11 +204,6 @@ class Lot(InSubledger):
         return Account(self.subledger, Code.PAID if self.paid else Code.FREE)
 
     @property
-    def figures(self) -> tuple[object, ...]:
-        """All that a change to a wallet can alter."""
-        return self.remaining, self.refunded, self.debt, self.written_off, self.replaced, list(self.covered_by)
-
-    @property
     def claimed(self) -> int:
         """How many of its credits chargebacks have taken back, or have yet to."""
         return self.debt + self.written_off + sum(credits for _, credits in self.covered_by)
@@ -261,7 +257,7 @@ class Spend(Keyed):
     price = models.BigIntegerField()
     balance = models.BigIntegerField(help_text="The wallet's, just after.")
     remind_at = models.DateTimeField(null=True, help_text="When its event goes out again for want of a delivery.")
-    status = FSMField(choices=SpendStatus, default=SpendStatus.PENDING)
+    status = FSMField(choices=SpendStatus, default=SpendStatus.PENDING, protected=True)
     item = models.TextField()
     lots = lot_amounts()
 
@@ -292,7 +288,7 @@ class CardRefund(Record):
     purchase = Sibling(Purchase, models.PROTECT, related_name="refunds")
     amount = models.BigIntegerField()
     lots = lot_amounts()
-    status = FSMField(choices=Status, default=Status.PARKED)
+    status = FSMField(choices=Status, default=Status.PARKED, protected=True)
 
     class Meta:
         indexes = [models.Index(name="card_refund_time", fields=["created_at"])]

@@ -1,19 +1,23 @@
 """A wallet's balance, and the history that explains it."""
 
 from collections import Counter
+from collections.abc import Callable
 from datetime import datetime
 from itertools import groupby, islice
+from typing import TypeVar
 from uuid import UUID
 
 import msgspec
 
-from core.locks import locked, one_snapshot
+from core.db.transaction import Transaction, reading
 from core.money import CREDITS
+from core.refusals import Refusal, Refused
 from ledger.chart import Code
-from ledger.models import Entry
-from ledger.selectors import balances
+from ledger.models import Balance, Entry
 from wallets import lots
 from wallets.models import Spend, Wallet
+
+R = TypeVar("R")
 
 ACCOUNTS = (Code.PAID, Code.FREE, Code.PARKED, Code.OWED)
 # Where a page of history starts: below this entry, with the balances that stood there.
@@ -44,25 +48,33 @@ def _holdings(sums: Counter[str]) -> dict[str, int]:
     return {"balance": paid + free + owed, "paid": paid, "free": free, "parked": parked, "debt": -owed}
 
 
-def book_lapsed(wallet: Wallet) -> None:
-    """Done before a read, so that a balance never shows credits that a spend would not take."""
-    if lots.lapsed().filter(subledger=wallet.subledger).exists():
-        with locked(Wallet, wallet.id):
-            lots.expire_and_repay(wallet)
+def read_wallet(player: str, read: Callable[[Transaction, Wallet], R]) -> R:
+    """Books lapsed credits first, so that a balance never shows credits that a spend would not take."""
+    with reading() as tx:
+        if not (wallet := Wallet.of(tx, player)):
+            raise Refused(Refusal.NOT_FOUND)
+        if not lots.has_lapsed_credits(wallet):
+            return read(tx, wallet)
+    lots.expire(wallet)
+    with reading() as tx:
+        return read(tx, wallet)
 
 
-def holdings(wallet: Wallet) -> dict[str, int]:
-    book_lapsed(wallet)
-    return _holdings(balances(wallet.subledger, CREDITS))
+def _balances(tx: Transaction, wallet: Wallet) -> Counter[str]:
+    return Counter({row.account: row.balance for row in tx.filter(Balance, wallet.subledger, currency=CREDITS)})
 
 
-def history(wallet: Wallet, limit: int, position: Position | None = None) -> tuple[list[Line], Position | None]:
+def holdings(tx: Transaction, wallet: Wallet) -> dict[str, int]:
+    return _holdings(_balances(tx, wallet))
+
+
+def history(
+    tx: Transaction, wallet: Wallet, limit: int, position: Position | None = None
+) -> tuple[list[Line], Position | None]:
     """Newest first. Each line's balance is worked back from the one after it."""
-    book_lapsed(wallet)
     entries = Entry.within(wallet.subledger).filter(account__in=ACCOUNTS).order_by("-id")
-    with one_snapshot():
-        sums = Counter(position[1]) if position else balances(wallet.subledger, CREDITS)
-        rows = list((entries.filter(id__lt=position[0]) if position else entries)[: (limit + 1) * len(ACCOUNTS)])
+    sums = Counter(position[1]) if position else _balances(tx, wallet)
+    rows = list((entries.filter(id__lt=position[0]) if position else entries)[: (limit + 1) * len(ACCOUNTS)])
     postings = [list(legs) for _, legs in islice(groupby(rows, lambda entry: entry.posting), limit + 1)]
     spends = Spend.within(wallet.subledger).filter(pk__in=[legs[0].cause for legs in postings])
     items = dict(spends.values_list("id", "item"))

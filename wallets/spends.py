@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 from uuid import UUID
 
 import msgspec
-from django.db import connection
+from django.db import OperationalError, connection
 from django.db.models import OuterRef, QuerySet, Subquery
 
 from core import clock
+from core.api.idempotency import Key
+from core.db.locks import SHARED_WAIT_SECONDS, LockBusy, is_lock_conflict, limit_waits
+from core.db.transaction import Transaction
 from core.events.outbox import emit
 from core.fields import Amount, Body, KeyText, Name
-from core.idempotency import KEY_HOLDERS, Key
 from core.ids import digest, subledger_number
 from core.models import Request
 from core.refusals import Refusal, Refused
@@ -78,26 +80,35 @@ class Prepared(msgspec.Struct):
         return Answer(Refused(Refusal.IDEMPOTENCY_KEY_REUSED))
 
 
-SPEND = "SELECT * FROM wallet_spend(%s, %s, %s)"
-KEY_HOLDERS["player"] = Spend
+SPEND = "SELECT * FROM wallet_spend(%s, %s, %s, %s)"
 
 
-def spend(orders: Sequence[tuple[int, Order]]) -> list[Answer]:
+def spend(orders: Sequence[tuple[int, Order]], *, wait: bool = True) -> list[Answer | LockBusy]:
     """Each order comes with its client's ID. One statement, and so one transaction, serves the whole list."""
     prepared = [Prepared.of(client_id, order) for client_id, order in orders]
     if not prepared:
         return []
     now = clock.now()
-    with connection.cursor() as cursor:
-        cursor.execute(SPEND, [msgspec.json.encode(prepared).decode(), now, now + DELIVERY_TIME])
-        judged = {place: (refusal, balance) for place, refusal, balance in cursor.fetchall()}
+    try:
+        with connection.cursor() as cursor:
+            arguments: list[Any] = [msgspec.json.encode(prepared).decode(), now, now + DELIVERY_TIME, wait]
+            cursor.execute(limit_waits(SHARED_WAIT_SECONDS) + SPEND, arguments)
+            cursor.nextset()
+            judged = {place: (refusal, balance) for place, refusal, balance in cursor.fetchall()}
+    except OperationalError as error:
+        if not is_lock_conflict(error):
+            raise
+        return [LockBusy() for _ in prepared]
     repeats = [asked.id for place, asked in enumerate(prepared, 1) if place not in judged]
-    stored: list[Request | Spend] = [*Request.find_all(repeats), *Spend.find_all(repeats)] if repeats else []
+    stored: list[Request | Spend] = [*Request.with_ids(repeats), *Spend.with_ids(repeats)] if repeats else []
     firsts = {row.id: row for row in stored}
-    return [
-        Answer(asked.outcome(*judged[place], now)) if place in judged else asked.replay(firsts[asked.id])
-        for place, asked in enumerate(prepared, 1)
-    ]
+
+    def answer(place: int, asked: Prepared) -> Answer | LockBusy:
+        if place not in judged:
+            return asked.replay(firsts[asked.id])
+        return LockBusy() if judged[place][0] == "busy" else Answer(asked.outcome(*judged[place], now))
+
+    return [answer(place, asked) for place, asked in enumerate(prepared, 1)]
 
 
 def undelivered() -> QuerySet[Spend]:
@@ -106,39 +117,42 @@ def undelivered() -> QuerySet[Spend]:
     return overdue.annotate(player=Subquery(Wallet.objects.filter(subledger=OuterRef("subledger")).values("player")))
 
 
-def announce(player: str, spent: Spend, event_type: str, **data: object) -> None:
+def announce(tx: Transaction, player: str, spent: Spend, event_type: str, **data: object) -> None:
     emit(
+        tx,
         spent.subledger,
         event_type,
         {"id": spent.id, "player": player, "item": spent.item, "price": spent.price, **data},
     )
 
 
-def report_delivery(wallet: Wallet, spent: Spend, result: Literal["delivered", "failed", "consumed"]) -> None:
+def report_delivery(
+    tx: Transaction, wallet: Wallet, spent: Spend, result: Literal["delivered", "failed", "consumed"]
+) -> None:
     """The same report again changes nothing."""
     match result, spent.status:
         case "failed", Spend.Status.PENDING:
-            refund(wallet, spent, "delivery_failed")
+            refund(tx, wallet, spent, "delivery_failed")
         case "failed", Spend.Status.DELIVERED | Spend.Status.CONSUMED:
             raise Refused(Refusal.ALREADY_DELIVERED)
         case "delivered" | "consumed", Spend.Status.REFUNDED:
             raise Refused(Refusal.ALREADY_REFUNDED, "The spend is refunded, so take the item back.")
         case "delivered", Spend.Status.PENDING:
             spent.deliver()
-            spent.save()
+            tx.save(spent)
         case "consumed", Spend.Status.PENDING | Spend.Status.DELIVERED:
             spent.consume()
-            spent.save()
+            tx.save(spent)
 
 
-def refund(wallet: Wallet, spent: Spend, reason: str, *, even_if_consumed: bool = False) -> None:
+def refund(tx: Transaction, wallet: Wallet, spent: Spend, reason: str, *, even_if_consumed: bool = False) -> None:
     """Returns the credits to the lots that they came from, with the event that takes the item back."""
     if spent.status == Spend.Status.REFUNDED:
         raise Refused(Refusal.ALREADY_REFUNDED)
     if spent.status == Spend.Status.CONSUMED and not even_if_consumed:
         raise Refused(Refusal.ITEM_CONSUMED)
     spent.refund()
-    spent.save()
-    with changing_lots(wallet) as lots:
+    tx.save(spent)
+    with changing_lots(tx, wallet) as lots:
         lots.put_back("item_refund", spent.id, wallet.account(Code.SPENT), spent.lots)
-    announce(wallet.player, spent, "spend.refunded", reason=reason)
+    announce(tx, wallet.player, spent, "spend.refunded", reason=reason)

@@ -1,11 +1,12 @@
 from datetime import datetime, timedelta
+from uuid import UUID
 
-from django.db import connection, transaction
 from django.db.models import Min
 
 from core import clock
-from core.jobs import claim_due, each, earliest, job
-from wallets import lots, selectors, valuation
+from core.db.transaction import Transaction
+from core.jobs import due_batches, each, each_together, earliest, job
+from wallets import lots, spends, valuation
 from wallets.models import Lot, Spend, Wallet
 
 # Less than the time for which events are kept, so that a waiting spend always has one in the feed.
@@ -20,26 +21,22 @@ def _next_expiry() -> datetime | None:
 @job(every=timedelta(minutes=1), next_due=_next_expiry)
 def expire_lots() -> int:
     subledgers = list(lots.lapsed().order_by("expires_at").values_list("subledger", flat=True)[:HANDLED_TOGETHER])
-    return each(Wallet.objects.filter(subledger__in=subledgers), selectors.book_lapsed)
+    return each(Wallet.objects.filter(subledger__in=subledgers), lots.expire)
 
 
 @job(every=timedelta(minutes=1), next_due=earliest(Spend, "remind_at"))
 def remind_of_spends() -> int:
     """Tells the inventory service again of each spend that it has not reported on."""
-    count = 0
-    while True:
-        with transaction.atomic(), connection.cursor() as cursor:
-            ids = claim_due(Spend.objects.all(), "remind_at", lease=REMINDER_GAP, limit=HANDLED_TOGETHER)
-            cursor.execute(
-                """INSERT INTO core_event (subledger, type, merchant, created_at, data)
-                   SELECT subledger, 'spend.undelivered', '', %s,
-                       jsonb_build_object('id', spend.id, 'player', player, 'item', item, 'price', price)
-                   FROM wallets_spend spend JOIN wallets_wallet USING (subledger) WHERE spend.id = ANY (%s)""",
-                [clock.now(), ids],
-            )
-        count += len(ids)
-        if len(ids) < HANDLED_TOGETHER:
-            return count
+    return sum(each_together(ids, _remind) for ids in due_batches(Spend.objects.all(), "remind_at"))
+
+
+def _remind(tx: Transaction, spend_id: UUID) -> None:
+    spent = tx.get(Spend, spend_id)
+    if spent.remind_at:
+        spent.remind_at = clock.now() + REMINDER_GAP
+        tx.save(spent)
+        [wallet] = tx.filter(Wallet, spent.subledger)
+        spends.announce(tx, wallet.player, spent, "spend.undelivered")
 
 
 @job(every=timedelta(hours=1))

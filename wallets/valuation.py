@@ -13,9 +13,8 @@ from django.db import connection
 from django.db.models import F, Q
 
 from core import clock
-from core.locks import lock
+from core.db.transaction import Transaction, locking
 from core.models import Subledger
-from core.unit import unit_of_work
 from ledger import calendar
 from ledger.chart import Account, Code
 from ledger.services import Move, Posting, post, post_all
@@ -39,14 +38,14 @@ def worth(purchase: Purchase, credits: int) -> int:
     return purchase.amount - purchase.amount * (purchase.credits - credits) // purchase.credits
 
 
-def book_sale(purchase: Purchase) -> None:
+def book_sale(tx: Transaction, purchase: Purchase) -> None:
     kind, cause, currency, moves = _posting("purchase", purchase, purchase.amount)
-    post(kind, cause, currency, *moves)
+    post(tx, kind, cause, currency, *moves)
 
 
-def follow(subledger: int, changes: Sequence[Change]) -> None:
+def value_changes(tx: Transaction, subledger: int, changes: Sequence[Change]) -> None:
     """Values stored changes, after the spends that came before them. The caller holds the subledger."""
-    _revalue([subledger], changes)
+    _revalue(tx, [subledger], changes)
 
 
 def catch_up() -> int:
@@ -55,9 +54,8 @@ def catch_up() -> int:
     subledgers = list(behind.order_by("subledger").values_list("subledger", flat=True).distinct())
     for start in range(0, len(subledgers), WALLETS_TOGETHER):
         batch = subledgers[start : start + WALLETS_TOGETHER]
-        with unit_of_work():
-            lock(*Subledger.objects.filter(pk__in=batch))
-            _revalue(batch)
+        with locking(*(Subledger(number, "") for number in batch)) as tx:
+            _revalue(tx, batch)
     return len(subledgers)
 
 
@@ -87,11 +85,14 @@ def _take_spends(subledgers: Sequence[int]) -> list[tuple[int, int, datetime]]:
         return cursor.fetchall()
 
 
-def _revalue(subledgers: Sequence[int], changes: Sequence[Change] = ()) -> None:
+def _revalue(tx: Transaction, subledgers: Sequence[int], changes: Sequence[Change] = ()) -> None:
     spends = _take_spends(subledgers)
     paid_lots = Lot.objects.filter(subledger__in=subledgers, paid=True)
     ids = {lot_id for lot_id, _, _ in spends} | {change.lot_id for change in changes}
-    lots = paid_lots.filter(Q(pk__in=ids) | Q(valued__gt=0) & Q(valued__gt=F("remaining"))).in_bulk()
+    lots = {
+        lot.id: lot
+        for lot in tx.select(paid_lots.filter(Q(pk__in=ids) | Q(valued__gt=0) & Q(valued__gt=F("remaining"))))
+    }
     purchases = Purchase.objects.filter(subledger__in=subledgers).in_bulk({lot.origin for lot in lots.values()})
 
     def carry(kind: str, lot: Lot, credits: int) -> Posting:
@@ -103,12 +104,10 @@ def _revalue(subledgers: Sequence[int], changes: Sequence[Change] = ()) -> None:
     of_paid_lots = [spend for spend in spends if spend[0] in lots]
     for _, same_day in groupby(of_paid_lots, lambda spend: calendar.day_of(spend[2])):
         taken = [(lots[lot_id], credits, at) for lot_id, credits, at in same_day]
-        post_all([carry("spend", lot, lot.valued - credits) for lot, credits, _ in taken], at=taken[-1][2])
+        post_all(tx, [carry("spend", lot, lot.valued - credits) for lot, credits, _ in taken], at=taken[-1][2])
     postings = [carry(kind, lots[lot_id], lots[lot_id].valued + credits) for kind, lot_id, credits in changes]
     postings += [carry("spend", lot, lot.remaining) for lot in lots.values() if lot.valued != lot.remaining]
-    post_all(postings, clock.now())
-    for lot in lots.values():
-        lot.store()
+    post_all(tx, postings, clock.now())
 
 
 def _posting(kind: str, purchase: Purchase, change: int) -> Posting:

@@ -54,11 +54,10 @@ class Approve(Decision):
             raise Refused(Refusal.FORBIDDEN, f"The person who asked may no longer do this, {VOID}")
         if asked.access_losses != AccessLoss.count_for(asked.user):
             raise Refused(Refusal.FORBIDDEN, f"The person who asked has since lost access or had a new login, {VOID}")
-        target = asked.target_class and actions.fetch(asked.target_class, asked.target_id)
+        target = asked.target_class and actions.rows_with_pk(asked.target_class, asked.target_id).first()
         action = kind(target, asked.user, asked.id, asked.inputs, asked.reason)
-        action.approver = self.user
+        action.approver, action.tx = self.user, self.tx
         action.lock()
-        action.reload()
         if action.version() != asked.target_version or not action.is_valid() or action.run().sentence != asked.effect:
             raise Refused(Refusal.STALE_VERSION, f"The record has changed since the request, {VOID}")
         return Effect(f"Approves the request of {asked.user}: {asked.effect}")

@@ -15,6 +15,7 @@ from console.kit.card_numbers import refuse_card_numbers
 from console.kit.display import url_of
 from console.kit.pages import render, require_role
 from console.models import StaffAction
+from core.db.locks import LockBusy
 from core.ids import digest
 from core.jobs import run_here
 from core.refusals import Refused
@@ -27,6 +28,14 @@ class Confirmation(forms.Form):
 
 
 def serve(request: Any, kind: type[Action], model: type[Model], target: Model | None, about: object) -> HttpResponse:
+    try:
+        return _serve(request, kind, model, target, about)
+    except LockBusy:
+        messages.error(request, "Other work is using this record, so nothing was done. Try again in a moment.")
+        return HttpResponseRedirect(url_of(model, target and target.pk))
+
+
+def _serve(request: Any, kind: type[Action], model: type[Model], target: Model | None, about: object) -> HttpResponse:
     require_role(request, kind.roles)
     posted = request.POST if request.method == "POST" else None
     key = request.POST.get("key") or uuid4().hex
@@ -62,7 +71,9 @@ def serve(request: Any, kind: type[Action], model: type[Model], target: Model | 
         waits = line.status == StaffAction.Status.REQUESTED
         messages.success(request, f"{'Waiting for approval' if waits else 'Done'}. {line.effect}")
     if line:
-        return HttpResponseRedirect(back if target and actions.fetch(model, target.pk) else url_of(model))
+        return HttpResponseRedirect(
+            back if target and actions.rows_with_pk(model, target.pk).exists() else url_of(model)
+        )
     return render(
         request,
         "console/action.html",

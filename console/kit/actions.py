@@ -7,7 +7,7 @@
 
         def run(self) -> Effect:
             amount = self.minor("amount", self.target.currency)
-            services.refund(self.target, self.id, amount, self.reason)
+            services.refund(self.tx, self.target, self.id, amount, self.reason)
             return Effect("Refunds ... to the card.", Amount(amount, self.target.currency))
 
 List it in an admin's `record_actions`, or in `list_actions` if it has no target. The rest comes from here: the
@@ -29,19 +29,20 @@ from django import forms
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Model, Sum
+from django.db.models import Model, QuerySet, Sum
 from django.forms.utils import pretty_name
 from django.http import HttpRequest
 from django.utils.text import slugify
 
 from console.models import AccessLoss, StaffAction
 from console.roles import Roles
-from core import clock, locks
+from core import clock
+from core.db.records import InSubledger, Record
+from core.db.transaction import Transaction, locking
 from core.exports import Amount
 from core.ids import derived_id
 from core.models import Subledger
 from core.money import MAX_AMOUNT, display, to_major
-from core.records import InSubledger
 from core.refusals import Invalid, Refusal, Refused
 
 ACTIONS: dict[str, type["Action"]] = {}
@@ -68,6 +69,7 @@ class Action(forms.Form):
     always_needs_approval = False
     previews_suggestion = True  # False where the form as it opens is nothing that anyone would confirm.
     reason_label = "Reason"
+    tx: Transaction  # Open from `lock` on.
 
     def __init_subclass__(cls) -> None:
         if "label" in vars(cls) and ACTIONS.setdefault(cls.label, cls) is not cls:
@@ -107,13 +109,12 @@ class Action(forms.Form):
             raise Refused(Refusal.ALREADY_RESOLVED, otherwise)
 
     def lock(self) -> None:
-        if isinstance(self.target, InSubledger):
-            locks.lock(*Subledger.objects.filter(pk=self.target.subledger))
+        """Locks the target, and reads it again."""
+        if isinstance(self.target, Record):
+            self.tx.lock(Subledger.of(self.target.pk))
+            self.target = self.tx.find(type(self.target), self.target.pk)
         elif self.target:
-            list(type(self.target)._default_manager.select_for_update(no_key=True).filter(pk=self.target.pk))
-
-    def reload(self) -> None:
-        self.target = self.target and fetch(type(self.target), self.target.pk)
+            self.target = rows_with_pk(type(self.target), self.target.pk).select_for_update(no_key=True).first()
 
     def version(self) -> str:
         """A change of this makes an open form stale, and voids a request for approval."""
@@ -131,9 +132,8 @@ class Action(forms.Form):
         return {bound.name: bound.data for bound in self}
 
 
-def fetch(model: type[Model], pk: object) -> Any:
-    find = getattr(model, "find", None)
-    return find(pk) if find else model._default_manager.filter(pk=pk).first()
+def rows_with_pk(model: type[Model], pk: object) -> QuerySet[Any]:
+    return model.with_id(pk) if issubclass(model, Record) else model._default_manager.filter(pk=pk)
 
 
 def new_id(target: Model | None, user: User, key: str) -> UUID:
@@ -148,10 +148,10 @@ def _subledger(target: Model | None) -> int | None:
 @contextmanager
 def holding(action: Action) -> Iterator[None]:
     """A person does one thing at a time, so that two forms cannot each fit under the daily limit."""
-    with transaction.atomic():
+    with locking() as tx:
+        action.tx = tx
         list(User.objects.select_for_update(no_key=True).filter(pk=action.user.pk))
         action.lock()
-        action.reload()
         yield
 
 
@@ -208,7 +208,7 @@ def log_export(request: HttpRequest, what: str) -> None:
 
 def carry_out(action: Action, rehearsed: Effect) -> tuple[StaffAction, Effect]:
     """Runs the action, or asks for its approval. The caller is `holding` it."""
-    action.reload()  # The rehearsal changed the target in memory.
+    action.lock()  # The rehearsal may have changed the target in memory.
     version, waits = action.version(), need_for_approval(action, rehearsed)
     effect = rehearsed if waits else action.run()
     amount, currency = effect.amount or (None, "")

@@ -52,7 +52,7 @@ class Save(Action):
         for name, problems in form.errors.items():
             raise Invalid(name, str(problems[0])) if name in form.fields else Refused(Refusal.INVALID, str(problems[0]))
         self.target = form.save()
-        self.reload()
+        self.lock()  # Reads back what was stored.
         after, noun = self._values(self.model_form(instance=self.target)), self.target._meta.verbose_name
         if before is None:
             return Effect(f"Adds the {noun}, with {'; '.join(f'{name} {after[name]}' for name in after)}.")

@@ -35,12 +35,12 @@ from console.kit.display import Badge, Button, Link, Reference, Story, Table, li
 from console.kit.pages import PAGE_SIZE, render, require_role
 from console.roles import BOOKKEEPERS, EVERYONE, Roles, has_role
 from core import clock
+from core.db.records import Record
 from core.exports import Amount, csv_download
 from core.ids import subledger_of
 from core.models import Subledger
 from core.money import CREDITS
 from core.paging import every_row, page_of
-from core.records import Record
 from ops.watches import WATCHES, Watch
 
 

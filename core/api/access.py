@@ -10,7 +10,7 @@ from rest_framework.request import Request
 from rest_framework.throttling import BaseThrottle
 
 from core import limits
-from core.clients import client_with_key
+from core.api.clients import client_with_key
 from core.models import Client, Scope
 from core.refusals import Refused
 

@@ -15,13 +15,15 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from core import fields, idempotency
+from core import fields
+from core.api import idempotency
 from core.api.access import Audience, InAudience
 from core.api.formats import MsgspecRenderer, read_body
 from core.api.openapi import describe
 from core.api.problems import problem_response
-from core.ids import digest
-from core.locks import commit
+from core.db.group_commit import group_commit
+from core.db.transaction import Transaction
+from core.ids import digest, random_id
 from core.models import Client, Scope, Subledger
 from core.refusals import Refusal, Refused
 
@@ -52,8 +54,8 @@ class ApiRequest:
     def once(
         self,
         subledger: Subledger,
-        act: Callable[[UUID], object],
-        present: Callable[[UUID], R],
+        act: idempotency.Act,
+        present: Callable[[Transaction, UUID], R],
         scope: str = "",
         **options: Any,
     ) -> R:
@@ -64,16 +66,17 @@ class ApiRequest:
         finally:
             self.replayed = key.replayed
 
-    def once_if_keyed(self, subledger: Subledger, act: Callable[[object], object], present: Callable[[object], R]) -> R:
+    def once_if_keyed(self, subledger: Subledger, act: idempotency.Act, present: Callable[[Transaction, UUID], R]) -> R:
         """For a request that is safe to repeat by its nature, and so needs no key."""
         if "HTTP_IDEMPOTENCY_KEY" in self.http.META:  # An empty one is a mistake, and is refused.
             return self.once(subledger, act, present)
+        request_id = random_id(subledger.id)
 
-        def run() -> R:
-            act(None)
-            return present(None)
+        def run(tx: Transaction) -> R:
+            act(tx, request_id)
+            return present(tx, request_id)
 
-        return commit(run, subledger)
+        return group_commit(run, subledger)
 
 
 # One path. `Routes` makes a subclass for each. It has no docstring, which would show in the OpenAPI description.

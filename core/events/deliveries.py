@@ -6,8 +6,8 @@ from django.db import transaction
 from django.db.models import Min, Q, QuerySet
 
 from core import clock
+from core.db.tables import table_of
 from core.models import Delivery, Endpoint, new_signing_secret
-from core.unit import unit_of_work
 
 # After the last gap the delivery goes on daily, until its event is pruned.
 GAPS = [timedelta(seconds=seconds) for seconds in (5, 60, 300, 1800, 7200, 18_000, 36_000, 86_400)]
@@ -60,7 +60,6 @@ def next_batch(endpoint_id: str, size: int) -> tuple[Endpoint, list[Delivery]] |
     return endpoint, batch
 
 
-@unit_of_work()
 def record(answers: Answers) -> None:
     now = clock.now()
     for delivery, answer in answers:
@@ -72,7 +71,7 @@ def record(answers: Answers) -> None:
             delivery.run_at = now + GAPS[min(len(delivery.attempts), len(GAPS) - 1)]
         if answer:
             delivery.attempts = [*delivery.attempts, {"at": now.isoformat(), "answer": answer}][-ATTEMPTS_LOGGED:]
-        delivery.store()
+    table_of(Delivery).update_all([delivery for delivery, _ in answers])
 
 
 def release(endpoint_id: str) -> None:

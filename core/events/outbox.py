@@ -8,6 +8,7 @@ from django.db import connection, transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
 from core import clock
+from core.db.transaction import Transaction
 from core.models import Delivery, Endpoint, Event, Feed
 
 EVENTS_KEPT = timedelta(days=30)
@@ -27,9 +28,11 @@ class EventView(msgspec.Struct):
         return cls(f"evt_{event.pk}", event.type, event.created_at, event.data, str(event.number))
 
 
-def emit(subledger: int, event_type: str, data: object, *, merchant: str = "") -> None:
+def emit(tx: Transaction, subledger: int, event_type: str, data: object, *, merchant: str = "") -> None:
+    tx.require(subledger)
     facts = msgspec.to_builtins(data)
-    Event(subledger=subledger, type=event_type, merchant=merchant, data=facts, created_at=clock.now()).store()
+    event = {"subledger": subledger, "type": event_type, "merchant": merchant, "created_at": clock.now(), "data": facts}
+    tx.write("SELECT core_emit(%(rows)s)", event, changes=(Event,))
 
 
 def unnumbered() -> QuerySet[Event]:

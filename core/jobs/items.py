@@ -7,10 +7,11 @@ from typing import TypeVar
 from uuid import UUID
 
 from core import clock
-from core.jobs.queue import wake_together
-from core.locks import Work, home_of, together
+from core.db.group_commit import Step, commit_together
+from core.db.merging import is_outage
+from core.db.transaction import Transaction
+from core.jobs.queue import BATCH_SIZE, wake_together
 from core.logs import without_data
-from core.merging import is_outage, together_or_alone
 from core.models import FailedJobItem, Subledger
 
 logger = logging.getLogger(__name__)
@@ -29,14 +30,22 @@ def each(items: Iterable[T], handle: Callable[[T], object]) -> int:
     return count
 
 
-def each_together(record_ids: Sequence[UUID], handle: Callable[[UUID], object], *also_lock: Subledger) -> int:
-    """As `each`, for a handler that locks its record. All share one transaction, unless one of them fails."""
-    works = [Work(partial(handle, id_), [home_of(id_), *also_lock], [id_]) for id_ in record_ids]
-    with wake_together():
-        for id_, outcome in zip(record_ids, together_or_alone(together, works), strict=True):
+def each_together(record_ids: Sequence[UUID], handle: Callable[[Transaction, UUID], object]) -> int:
+    """As `each`, for a handler that is given a transaction which holds its record's subledger. Many share a commit."""
+    for start in range(0, len(record_ids), BATCH_SIZE):
+        ids = record_ids[start : start + BATCH_SIZE]
+        with wake_together():
+            outcomes = commit_together(
+                [Step(partial(_with_id, handle, id_), [Subledger.of(id_)], [id_]) for id_ in ids]
+            )
+        for id_, outcome in zip(ids, outcomes, strict=True):
             if isinstance(outcome, Exception):
                 _set_aside(handle, id_, outcome)
     return len(record_ids)
+
+
+def _with_id(handle: Callable[[Transaction, UUID], object], record_id: UUID, tx: Transaction) -> None:
+    handle(tx, record_id)
 
 
 def _set_aside(handle: Callable[..., object], item: object, error: Exception) -> None:

@@ -5,8 +5,8 @@ import django.db.models.functions.text
 from django.db import migrations, models
 
 import core.clock
+import core.db.records
 import core.models
-import core.records
 
 
 class Migration(migrations.Migration):
@@ -168,7 +168,7 @@ class Migration(migrations.Migration):
                     "endpoint",
                     models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, to="core.endpoint"),
                 ),
-                ("event", core.records.Sibling(on_delete=django.db.models.deletion.CASCADE, to="core.event")),
+                ("event", core.db.records.Sibling(on_delete=django.db.models.deletion.CASCADE, to="core.event")),
             ],
             options={
                 "verbose_name_plural": "deliveries",

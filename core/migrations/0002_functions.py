@@ -1,6 +1,6 @@
 from django.db import migrations
 
-from core.sql_files import install
+from core.db.sql_files import install
 
 
 class Migration(migrations.Migration):

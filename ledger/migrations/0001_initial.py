@@ -5,7 +5,7 @@ import pgtrigger.migrations
 from django.db import migrations, models
 
 import core.clock
-import core.records
+import core.db.records
 
 
 class Migration(migrations.Migration):
@@ -263,7 +263,7 @@ class Migration(migrations.Migration):
                 ("approved_by", models.TextField()),
                 (
                     "reverses",
-                    core.records.Sibling(
+                    core.db.records.Sibling(
                         db_index=False,
                         null=True,
                         on_delete=django.db.models.deletion.PROTECT,

@@ -1,21 +1,21 @@
 from datetime import time
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 from django.conf import settings
-from django.db import transaction
 from msgspec import UNSET, Meta, UnsetType
 
+from core.api.clients import require_merchant, sees
 from core.api.routing import ApiRequest, Routes, found
-from core.clients import require_merchant, sees
-from core.fields import AmountOrZero, Body, Currency, Name, Text, Token, check_currency, fill
-from core.locks import lock
+from core.db.group_commit import group_commit
+from core.db.transaction import Transaction
+from core.fields import AmountOrZero, Body, Currency, Name, Text, Token, fill
 from core.models import Scope
-from core.refusals import Invalid, Refusal, Refused
-from core.unit import fetch
+from core.refusals import Refusal, Refused
 from ledger.chart import Code
 from ledger.selectors import totals
 from payments.models import Merchant
+from payments.models.merchants import ProviderName
 
 route = Routes(Scope.MERCHANTS)
 Days = Annotated[int, Meta(ge=0, le=365)]
@@ -23,12 +23,12 @@ LocalTime = Annotated[time, Meta(tz=False)]
 
 
 class MerchantSettings(Body, kw_only=True):
-    providers: dict[Currency, Literal["stripe", "adyen"]] | UnsetType = UNSET
+    providers: dict[Currency, ProviderName] | UnsetType = UNSET
     fee_bps: Annotated[int, Meta(ge=0, le=10_000)] | UnsetType = UNSET
     fixed_fees: dict[Currency, AmountOrZero] | UnsetType = UNSET
     keep_fee_on_refund: bool | UnsetType = UNSET
     settlement_days: Days | UnsetType = UNSET
-    payout_provider: Literal["stripe", "adyen"] | UnsetType = UNSET
+    payout_provider: ProviderName | UnsetType = UNSET
     payout_account: Token | UnsetType | None = UNSET
     payout_every_days: Days | UnsetType = UNSET
     charge_window_start: LocalTime | UnsetType = UNSET
@@ -65,16 +65,10 @@ class MerchantView(msgspec.Struct):
     balances: dict[str, Funds]
 
 
-def merchant_for(call: ApiRequest, merchant_id: str, field: str = "merchant") -> Merchant:
+def merchant_for(tx: Transaction, call: ApiRequest, merchant_id: str, field: str = "merchant") -> Merchant:
     """The merchant that a request acts for."""
     require_merchant(call.client, merchant_id)
-    return named_merchant(merchant_id, field)
-
-
-def named_merchant(merchant_id: str, field: str) -> Merchant:
-    for merchant in fetch(Merchant, id=merchant_id):
-        return merchant
-    raise Invalid(field, "There is no such merchant")
+    return Merchant.named(tx, merchant_id, field)
 
 
 def merchant_funds(merchant: Merchant) -> dict[str, Funds]:
@@ -98,14 +92,6 @@ def _given(body: MerchantSettings) -> dict[str, Any]:
     return {name: value for name, value in msgspec.structs.asdict(body).items() if value not in (UNSET, None)}
 
 
-def _check(merchant: Merchant) -> None:
-    for field in ("providers", "fixed_fees"):
-        for currency in getattr(merchant, field):
-            check_currency(currency, field)
-    if merchant.charge_window_end <= merchant.charge_window_start:
-        raise Invalid("charge_window_end", "Expected a time after `charge_window_start`")
-
-
 def _refuse_bound(call: ApiRequest) -> None:
     if call.client.merchant:
         raise Refused(Refusal.FORBIDDEN, "A merchant's own client cannot set its fees or its payout account.")
@@ -118,16 +104,16 @@ def create_merchant(call: ApiRequest, body: NewMerchant) -> MerchantView:
     given = _given(body)
     draft = Merchant(**given)
     draft.payout_account = draft.payout_account or settings.DEFAULT_PAYOUT_ACCOUNTS.get(draft.payout_provider, "")
-    _check(draft)
+    draft.check_settings()
 
-    def act(_: object) -> None:
+    def act(tx: Transaction, _: object) -> None:
         existing = Merchant.objects.filter(pk=body.id).first()
         if not existing:
             draft.save(force_insert=True)
         elif any(getattr(existing, name) != value for name, value in given.items()):
             raise Refused(Refusal.ALREADY_EXISTS)
 
-    return call.once_if_keyed(draft.subledger, act, lambda _: _show(Merchant.objects.get(pk=body.id)))
+    return call.once_if_keyed(draft.subledger, act, lambda tx, _: _show(Merchant.objects.get(pk=body.id)))
 
 
 @route("GET", "merchants/<merchant>")
@@ -139,13 +125,15 @@ def get_merchant(call: ApiRequest, merchant: Name) -> MerchantView:
 def change_merchant(call: ApiRequest, merchant: Name, body: MerchantSettings) -> MerchantView:
     """Changes the settings that the body names, and leaves the others. A null `payout_account` stops payouts."""
     _refuse_bound(call)
-    with transaction.atomic():
-        lock(Merchant(id=merchant).subledger)
+
+    def change(_: Transaction) -> Merchant:
         record = found(Merchant.objects.filter(pk=merchant).first())
         for name, value in _given(body).items():
             setattr(record, name, value)
         if body.payout_account is None:
             record.payout_account = ""
-        _check(record)
+        record.check_settings()
         record.save()
-    return _show(record)
+        return record
+
+    return _show(group_commit(change, Merchant(id=merchant).subledger))

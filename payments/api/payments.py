@@ -9,14 +9,14 @@ import msgspec
 from django.conf import settings
 from django.db import connection
 
+from core.api.clients import sees
 from core.api.paging import Page, PageQuery, newest_first
 from core.api.routing import ApiRequest, Routes, found
-from core.clients import sees
+from core.db.records import folds_like
+from core.db.transaction import Transaction, reading
 from core.fields import Amount, Body, Currency, Name, Text, check_currency, fill
 from core.ids import derived_id
-from core.locks import one_snapshot
 from core.models import Scope, Subledger
-from core.records import folds_like
 from core.refusals import Refusal, Refused
 from payments import routing, services
 from payments.api.merchants import merchant_for
@@ -146,23 +146,22 @@ def show_operation(operation: Operation) -> OperationView:
     return fill(OperationView, operation, status=public_status(operation))
 
 
-@one_snapshot()
-def show_payment(payment_id: UUID) -> PaymentView:
-    payment = Payment.load(payment_id)
-    disputes = sorted(Dispute.where(payment.subledger, payment_id=payment.id), key=attrgetter("created_at"))
-    steps = sorted(Step.where(payment.subledger, subject=payment.id), key=attrgetter("id"))
+def show_payment(tx: Transaction, payment_id: UUID) -> PaymentView:
+    payment = tx.get(Payment, payment_id)
+    disputes = sorted(tx.filter(Dispute, payment.subledger, payment_id=payment.id), key=attrgetter("created_at"))
+    steps = sorted(tx.filter(Step, payment.subledger, subject=payment.id), key=attrgetter("id"))
     return fill(
         PaymentView,
         payment,
-        operations=[show_operation(operation) for operation in Operation.of(payment)],
+        operations=[show_operation(operation) for operation in Operation.of(tx, payment)],
         disputes=[fill(DisputeView, dispute) for dispute in disputes],
         history=[fill(StepView, step) for step in steps],
     )
 
 
-def _show_change(operation_id: UUID) -> PaymentChange:
-    operation = Operation.load(operation_id)
-    payment = Payment.load(operation.payment_id)
+def _show_change(tx: Transaction, operation_id: UUID) -> PaymentChange:
+    operation = tx.get(Operation, operation_id)
+    payment = tx.get(Payment, operation.payment_id)
     figures = {name: getattr(payment, name) for name in ("authorized", "captured", "remaining", "refunded")}
     return fill(PaymentChange, operation, status=public_status(operation), **figures)
 
@@ -170,36 +169,34 @@ def _show_change(operation_id: UUID) -> PaymentChange:
 def _await_outcome(operation_id: UUID) -> None:
     """A capture may be ahead in the line, and Adyen answers by webhook. Either is usually over in a moment."""
     deadline = time.monotonic() + settings.INCREMENT_WAIT_SECONDS
-    while time.monotonic() < deadline and Operation.load(operation_id).is_open:
+    while time.monotonic() < deadline and Operation.with_id(operation_id).get().is_open:
         connection.close()
         time.sleep(0.05)
-
-
-def _visible(call: ApiRequest, payment_id: str) -> Payment | None:
-    payment = Payment.find(payment_id)
-    return payment if payment and sees(call.client, payment.merchant_id) else None
 
 
 def _change(
     call: ApiRequest,
     payment_id: str,
-    act: Callable[[Payment, UUID], None],
-    present: Callable[[UUID], Any] = _show_change,
+    act: Callable[[Transaction, Payment, UUID], None],
+    present: Callable[[Transaction, UUID], Any] = _show_change,
     *,
     wait: bool = True,
     linger: Callable[[UUID], None] | None = None,
     unknown: Refusal = Refusal.NO_AUTHORIZATION,
 ) -> Any:
-    payment = _visible(call, payment_id)
+    # Whose it is never changes, so that is read before the lock.
+    owner = Payment.with_id(payment_id).values_list("merchant", flat=True).first()
+    is_visible = owner is not None and sees(call.client, owner)
 
-    def act_if_allowed(request_id: UUID) -> None:
-        if not payment:
+    def act_if_allowed(tx: Transaction, request_id: UUID) -> None:
+        if not is_visible:
             raise Refused(unknown, "There is no such payment.")
+        payment = tx.get(Payment, payment_id)
         if payment.product != Payment.Product.CARD:
             raise Refused(Refusal.MANAGED_PAYMENT)
-        act(Payment.load(payment.id), request_id)
+        act(tx, payment, request_id)
 
-    subledger = Subledger.objects.get(pk=payment.subledger) if payment else Subledger.named("unknown", payment_id)
+    subledger = Subledger.of(payment_id) if is_visible else Subledger.named("unknown", payment_id)
     return call.once(subledger, act_if_allowed, present, wait=wait, linger=linger)
 
 
@@ -210,10 +207,11 @@ def create_payment(call: ApiRequest, body: NewPayment) -> PaymentView:
     # Named after the key, so that a retry lands in the same subledger.
     subledger = Subledger.named("payment", derived_id(call.client.pk, call.key_text).hex)
 
-    def act(payment_id: UUID) -> None:
-        merchant = merchant_for(call, body.merchant)
+    def act(tx: Transaction, payment_id: UUID) -> None:
+        merchant = merchant_for(tx, call, body.merchant)
         routing.check_chargeable(routing.route(body.card, merchant, body.currency), body.amount, body.currency)
         services.authorize(
+            tx,
             payment_id,
             merchant,
             body.amount,
@@ -241,15 +239,17 @@ def list_payments(call: ApiRequest, query: PaymentQuery) -> Page[PaymentSummary]
 
 @route("GET", "payments/<payment>")
 def get_payment(call: ApiRequest, payment: Name) -> PaymentView:
-    return show_payment(found(_visible(call, payment)).id)
+    with reading() as tx:
+        record = found(tx.find(Payment, payment))
+        return show_payment(tx, found(record if sees(call.client, record.merchant_id) else None).id)
 
 
 @route("POST", "payments/<payment>/increments", 201, keyed=True, fingerprint="increment_payment")
 def increment_payment(call: ApiRequest, payment: Name, body: NewIncrement) -> PaymentChange:
     """Adds to the hold, once the provider agrees."""
 
-    def act(held: Payment, request_id: UUID) -> None:
-        services.increment(held, request_id, body.amount)
+    def act(tx: Transaction, held: Payment, request_id: UUID) -> None:
+        services.increment(tx, held, request_id, body.amount)
 
     return _change(call, payment, act, linger=_await_outcome)
 
@@ -258,8 +258,8 @@ def increment_payment(call: ApiRequest, payment: Name, body: NewIncrement) -> Pa
 def capture_payment(call: ApiRequest, payment: Name, body: NewCapture) -> PaymentChange:
     """Counts in `captured` at once, and a worker tells the provider. A final capture releases the rest."""
 
-    def act(held: Payment, request_id: UUID) -> None:
-        services.capture(held, request_id, body.amount, final=body.final)
+    def act(tx: Transaction, held: Payment, request_id: UUID) -> None:
+        services.capture(tx, held, request_id, body.amount, final=body.final)
 
     return _change(call, payment, act, wait=False)
 
@@ -267,14 +267,14 @@ def capture_payment(call: ApiRequest, payment: Name, body: NewCapture) -> Paymen
 @route("POST", "payments/<payment>/cancel", keyed=True, fingerprint="cancel_payment")
 def cancel_payment(call: ApiRequest, payment: Name, body: Nothing) -> PaymentView:
     """Releases what remains of the hold, or ends a payment that is still processing or authenticating."""
-    return _change(call, payment, services.cancel, lambda _: show_payment(UUID(payment)))
+    return _change(call, payment, services.cancel, lambda tx, _: show_payment(tx, UUID(payment)))
 
 
 @route("POST", "payments/<payment>/refunds", 201, keyed=True, fingerprint="refund_payment")
 def refund_payment(call: ApiRequest, payment: Name, body: NewRefund) -> PaymentChange:
     """Counts in `refunded` at once, and stops counting if the provider fails it."""
 
-    def act(paid: Payment, request_id: UUID) -> None:
-        services.refund(paid, request_id, body.amount, body.reason or "", owed=body.allow_debt)
+    def act(tx: Transaction, paid: Payment, request_id: UUID) -> None:
+        services.refund(tx, paid, request_id, body.amount, body.reason or "", owed=body.allow_debt)
 
     return _change(call, payment, act, unknown=Refusal.NOT_FOUND)

@@ -3,16 +3,17 @@ from uuid import UUID
 
 import msgspec
 
+from core.api.clients import require_merchant, sees
 from core.api.paging import Page, PageQuery, newest_first
 from core.api.routing import ApiRequest, Routes, found
-from core.clients import sees
+from core.db.transaction import reading
 from core.fields import Amount, Body, Currency, Name, check_currency, fill
 from core.models import Scope
 from core.refusals import Invalid
-from payments import payouts
-from payments.api.merchants import merchant_for, named_merchant
+from payments.api.merchants import merchant_for
 from payments.api.payments import OperationView, show_operation
-from payments.models import Operation, Transfer
+from payments.merchants import payouts
+from payments.models import Merchant, Operation, Transfer
 from payments.providers.base import Kind
 
 route = Routes(Scope.PAYOUTS)
@@ -48,20 +49,21 @@ class TransferView(msgspec.Struct):
 def create_payout(call: ApiRequest, body: NewPayout) -> OperationView:
     """Takes the amount from the available funds at once, and puts it back if the payout fails or returns."""
     check_currency(body.currency)
-    merchant = merchant_for(call, body.merchant)
+    require_merchant(call.client, body.merchant)
     return call.once(
-        merchant.subledger,
-        lambda payout_id: payouts.pay_out(
-            named_merchant(merchant.id, "merchant"), payout_id, body.amount, body.currency
+        Merchant(id=body.merchant).subledger,
+        lambda tx, payout_id: payouts.pay_out(
+            tx, Merchant.named(tx, body.merchant), payout_id, body.amount, body.currency
         ),
-        lambda payout_id: show_operation(Operation.load(payout_id)),
+        lambda tx, payout_id: show_operation(tx.get(Operation, payout_id)),
         wait=True,
     )
 
 
 @route("GET", "payouts")
 def list_payouts(call: ApiRequest, query: PayoutQuery) -> Page[OperationView]:
-    merchant = merchant_for(call, query.merchant)
+    with reading() as tx:
+        merchant = merchant_for(tx, call, query.merchant)
     return newest_first(
         call, query, Operation.within(merchant.subledger.id).filter(merchant=merchant, kind=Kind.PAYOUT), show_operation
     )
@@ -69,7 +71,7 @@ def list_payouts(call: ApiRequest, query: PayoutQuery) -> Page[OperationView]:
 
 @route("GET", "payouts/<payout>")
 def get_payout(call: ApiRequest, payout: Name) -> OperationView:
-    record = found(Operation.find(payout))
+    record = found(Operation.with_id(payout).first())
     return show_operation(
         found(record if record.kind == Kind.PAYOUT and sees(call.client, record.merchant_id) else None)
     )
@@ -79,12 +81,13 @@ def get_payout(call: ApiRequest, payout: Name) -> OperationView:
 def create_transfer(call: ApiRequest, body: NewTransfer) -> TransferView:
     """Moves available funds from one merchant to another."""
     check_currency(body.currency)
-    payer, payee = merchant_for(call, body.payer, "from"), named_merchant(body.payee, "to")
+    with reading() as tx:
+        payer, payee = merchant_for(tx, call, body.payer, "from"), Merchant.named(tx, body.payee, "to")
     if payer == payee:
         raise Invalid("to", "Expected another merchant than `from`")
     return call.once(
         payer.subledger,
-        lambda transfer_id: payouts.transfer(payer, payee, transfer_id, body.amount, body.currency),
-        lambda transfer_id: fill(TransferView, Transfer.load(transfer_id)),
+        lambda tx, transfer_id: payouts.transfer(tx, payer, payee, transfer_id, body.amount, body.currency),
+        lambda tx, transfer_id: fill(TransferView, tx.get(Transfer, transfer_id)),
         also_lock=[payee.subledger],
     )

@@ -4,8 +4,8 @@ from django.views.decorators.csrf import csrf_exempt
 
 from core.api.problems import problem_response
 from core.refusals import Refusal, Refused
-from payments import inbox
 from payments.providers.base import BadSignature
+from payments.webhooks import inbox
 
 
 @csrf_exempt

@@ -9,7 +9,7 @@ import pgtrigger.migrations
 from django.db import migrations, models
 
 import core.clock
-import core.records
+import core.db.records
 
 
 class Migration(migrations.Migration):
@@ -280,7 +280,7 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "payment",
-                    core.records.Sibling(
+                    core.db.records.Sibling(
                         db_index=False,
                         null=True,
                         on_delete=django.db.models.deletion.PROTECT,
@@ -313,7 +313,7 @@ class Migration(migrations.Migration):
                 ("reported_at", models.DateTimeField()),
                 (
                     "payment",
-                    core.records.Sibling(
+                    core.db.records.Sibling(
                         db_index=False,
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="disputes",

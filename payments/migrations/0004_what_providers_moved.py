@@ -1,7 +1,7 @@
 import django_fsm
 from django.db import migrations, models
 
-from core.sql_files import install
+from core.db.sql_files import install
 
 
 class Migration(migrations.Migration):

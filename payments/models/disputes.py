@@ -2,7 +2,7 @@ from django.db import models
 from django.db.models import Q
 from django_fsm import GET_STATE, FSMField, transition
 
-from core.records import Record, Sibling, folded
+from core.db.records import Record, Sibling, folded
 from payments.models.payments import Payment
 from payments.providers.base import DisputeStatus
 
@@ -10,7 +10,9 @@ from payments.providers.base import DisputeStatus
 class Dispute(Record):
     payment = Sibling(Payment, models.PROTECT, related_name="disputes", db_index=False)
     provider_reference = models.TextField(db_index=True)
-    status = FSMField(choices=[(status.value, status.title()) for status in DisputeStatus], default="inquiry")
+    status = FSMField(
+        choices=[(status.value, status.title()) for status in DisputeStatus], default="inquiry", protected=True
+    )
     amount = models.BigIntegerField(default=0)
     movements = models.JSONField(default=list, help_text="Each withdrawal and, as a negative amount, each return.")
     withdrawn = models.BigIntegerField(default=0, help_text="The sum of the movements.")

@@ -4,13 +4,12 @@ from typing import Any, TypedDict, cast
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models import F, Q
-from django.db.models.fields.related_descriptors import ForwardManyToOneDescriptor
 
 from core import clock, fields
+from core.db.records import Record, append_only, due_index, folded
+from core.db.transaction import Transaction
 from core.models import Subledger
-from core.records import Record, append_only, due_index, folded
 from core.refusals import Invalid
-from core.unit import fetch
 
 
 class ProviderName(models.TextChoices):
@@ -18,19 +17,11 @@ class ProviderName(models.TextChoices):
     ADYEN = "adyen"
 
 
-class _MerchantOf(ForwardManyToOneDescriptor):
-    def get_object(self, instance: models.Model) -> "Merchant":
-        [merchant] = fetch(Merchant, id=getattr(instance, self.field.attname))
-        return merchant
-
-
 def merchant_link(related_name: str = "+") -> Any:
     # No constraint, since checking one would make every payment lock its merchant's row.
-    link: Any = models.ForeignKey(
+    return models.ForeignKey(
         "payments.Merchant", models.PROTECT, related_name=related_name, db_index=False, db_constraint=False
     )
-    link.forward_related_accessor_class = _MerchantOf  # A batch of one merchant's records reads it once.
-    return link
 
 
 class Terms(TypedDict):
@@ -109,14 +100,29 @@ class Merchant(models.Model):
         super().save(*args, **kwargs)
 
     def clean(self) -> None:
+        try:
+            self.check_settings()
+        except Invalid as invalid:
+            raise ValidationError({invalid.field: str(invalid)}) from None
+
+    def check_settings(self) -> None:
+        """For the API and the console alike."""
         for name, kind in (("providers", ProviderName), ("fixed_fees", fields.AmountOrZero)):
             try:
                 by_currency = fields.convert(getattr(self, name) or {}, dict[str, kind], name)  # type: ignore[valid-type]
-                for currency in by_currency:
-                    fields.check_currency(currency, name)
             except Invalid as invalid:
-                raise ValidationError({name: str(invalid)}) from None
+                raise Invalid(name, str(invalid).partition(": ")[2]) from None
+            for currency in by_currency:
+                fields.check_currency(currency, name)
             setattr(self, name, by_currency)
+        if self.charge_window_end <= self.charge_window_start:
+            raise Invalid("charge_window_end", "Expected a time after `charge_window_start`")
+
+    @classmethod
+    def named(cls, tx: Transaction, merchant_id: str, field: str = "merchant") -> "Merchant":
+        for merchant in tx.settings(cls, id=merchant_id):
+            return merchant
+        raise Invalid(field, "There is no such merchant")
 
     @property
     def subledger(self) -> Subledger:

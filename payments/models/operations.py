@@ -7,7 +7,8 @@ from django.db.models import Q
 from django_fsm import FSMField, transition
 
 from core import clock
-from core.records import InSubledger, Record, Sibling, append_only, due_index, folded
+from core.db.records import InSubledger, Record, Sibling, append_only, due_index, folded
+from core.db.transaction import Transaction
 from payments.models.merchants import ProviderName, merchant_link
 from payments.models.payments import Payment
 from payments.providers.base import UNNAMED, Kind
@@ -55,7 +56,7 @@ class Operation(Record):
     payout_account = models.TextField(default="", help_text="The merchant's, when the payout was asked for.")
     external = models.BooleanField(default=False, help_text="Made at the provider's own dashboard.")
 
-    status = FSMField(choices=S, default=S.QUEUED)
+    status = FSMField(choices=S, default=S.QUEUED, protected=True)
     call = models.JSONField(null=True, help_text="The exact request, fixed before it is first sent.")
     tries = models.IntegerField(default=0)
     first_sent_at = models.DateTimeField(null=True)
@@ -100,9 +101,9 @@ class Operation(Record):
         return self.provider_reference != "" and not self.provider_reference.startswith(UNNAMED)
 
     @classmethod
-    def of(cls, payment: Payment, **equal: Any) -> list["Operation"]:
+    def of(cls, tx: Transaction, payment: Payment, **equal: Any) -> list["Operation"]:
         """In order."""
-        return sorted(cls.where(payment.subledger, payment_id=payment.id, **equal), key=attrgetter("position"))
+        return sorted(tx.filter(cls, payment.subledger, payment_id=payment.id, **equal), key=attrgetter("position"))
 
     @transition(status, S.QUEUED, S.UNKNOWN)
     def send(self, now: datetime) -> None:

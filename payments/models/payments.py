@@ -4,8 +4,8 @@ from django.db import models
 from django.db.models import F, Q
 from django_fsm import GET_STATE, FSMField, transition
 
+from core.db.records import Record, due_index, folded
 from core.ids import derived_id
-from core.records import Record, due_index, folded
 from ledger.chart import Account, Code
 from payments.models.merchants import AgreedTerms, ProviderName, merchant_link
 
@@ -47,7 +47,7 @@ class Payment(Record, AgreedTerms):
     automatic = models.BooleanField()
     cardholder_present = models.BooleanField()
 
-    status = FSMField(choices=S, default=S.PROCESSING)
+    status = FSMField(choices=S, default=S.PROCESSING, protected=True)
     version = models.IntegerField(default=0)
     failure_code = models.TextField(default="")
     action = models.JSONField(null=True)
@@ -72,6 +72,8 @@ class Payment(Record, AgreedTerms):
     fee = models.BigIntegerField(default=0)
     drawn = models.BigIntegerField(default=0, help_text="Taken from the merchant's settled funds.")
     settle_at = models.DateTimeField(null=True)
+
+    prefetched_by = ("token", "customer")
 
     class Meta:
         indexes = [

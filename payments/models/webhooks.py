@@ -2,7 +2,7 @@ from django.db import models
 from django.db.models import Q
 from django_fsm import FSMField, transition
 
-from core.records import Record, due_index
+from core.db.records import Record, due_index
 from payments.models.merchants import ProviderName
 
 UNAPPLIED = ["received", "unmatched", "failed"]
@@ -21,7 +21,7 @@ class ProviderEvent(Record):
 
     provider = models.TextField(choices=ProviderName)
     notice = models.JSONField()
-    status = FSMField(choices=Status, default=Status.RECEIVED)
+    status = FSMField(choices=Status, default=Status.RECEIVED, protected=True)
     problem = models.TextField(default="")
     subject = models.TextField(default="", help_text="If it is not ours, the provider's ID of what it is about.")
     run_at = models.DateTimeField(null=True)

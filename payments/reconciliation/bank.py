@@ -6,8 +6,8 @@ from uuid import UUID
 from django.db.models import Exists, OuterRef, QuerySet, Sum
 
 from core import clock
+from core.db.transaction import Transaction
 from core.ids import derived_id, random_id
-from core.locks import locked
 from core.refusals import Invalid, Refusal, Refused
 from ledger.chart import Code
 from payments.providers.reports.lines import LineKind
@@ -66,20 +66,20 @@ def _sum(records: QuerySet[Any], field: str) -> int:
     return int(records.aggregate(total=Sum(field, default=0))["total"])
 
 
-def confirm_arrival(payout_id: UUID, amount: int, *, by: str) -> None:
+def confirm_arrival(tx: Transaction, payout_id: UUID, amount: int, *, by: str) -> None:
     """`amount` is what the bank shows, with no sign."""
     if amount < 0:
         raise Invalid("amount", "Expected zero or more")
-    with locked(BankPayout, payout_id) as payout:
-        if payout.confirmed_at:
-            raise Refused(Refusal.ALREADY_RESOLVED)
-        arrived = amount if payout.amount > 0 else -amount
-        payout.arrived, payout.confirmed_at, payout.confirmed_by = arrived, clock.now(), by
-        payout.save()
-        legs = postings.Legs({(Code.IN_TRANSIT, payout.currency): arrived, (Code.BANK, payout.currency): -arrived})
-        postings.book(postings.ARRIVED, payout.id, payout.provider, legs)
-        if arrived != payout.amount:
-            _open_break(payout, Break.Kind.ARRIVAL_DIFFERS, arrived - payout.amount)
+    payout = tx.get(BankPayout, payout_id)
+    if payout.confirmed_at:
+        raise Refused(Refusal.ALREADY_RESOLVED)
+    arrived = amount if payout.amount > 0 else -amount
+    payout.arrived, payout.confirmed_at, payout.confirmed_by = arrived, clock.now(), by
+    tx.save(payout)
+    legs = postings.Legs({(Code.IN_TRANSIT, payout.currency): arrived, (Code.BANK, payout.currency): -arrived})
+    postings.book(tx, postings.ARRIVED, payout.id, payout.provider, legs)
+    if arrived != payout.amount:
+        _open_break(payout, Break.Kind.ARRIVAL_DIFFERS, arrived - payout.amount)
 
 
 def _open_break(payout: BankPayout, kind: str, difference: int) -> None:

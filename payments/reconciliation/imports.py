@@ -14,15 +14,16 @@ from django.db import connection
 from django.db.models import Min
 
 from core import clock
+from core.db.snapshots import streamed
+from core.db.transaction import locking
 from core.ids import derived_id
 from core.jobs import each, enqueue_on_commit
-from core.locks import lock, locked, streamed
-from core.unit import unit_of_work
+from core.models import Subledger
 from payments.models import Operation
 from payments.providers.reports.files import ReportFile
 from payments.providers.reports.lines import BadReport
 from payments.reconciliation import matching, mending, outstanding, staging
-from payments.reconciliation.models import Feed, Report, UploadPart, subledger_for
+from payments.reconciliation.models import IMPORT_WAIT_SECONDS, Feed, Report, UploadPart, subledger_for
 from payments.routing import adapter
 
 PART_BYTES = 2**20
@@ -41,11 +42,11 @@ def import_file(
         staging.add_lines(provider, file.lines(lambda share: progress(int(share * READING_PERCENT))))
 
     while True:
-        with staging.staged(provider, fill):
-            report = Report.find(report.id) or report
-            matching.match_report(report)
+        with staging.staged(provider, fill) as tx:
+            report = tx.find(Report, report.id) or report
+            matching.match_report(tx, report)
             report.finish()
-            report.save()
+            tx.save(report)
             UploadPart.within(report.subledger).filter(report=report.id).delete()
             if Report.within(report.subledger).filter(status=Report.Status.MISSING).exists():
                 outstanding.note_missing_reports(provider)
@@ -86,16 +87,16 @@ def fetch(provider: str) -> int:
 
 def upload(chunks: Iterable[bytes], *, name: str, source: str, **options: str) -> Report:
     """Checks the header, and leaves the rest to a worker."""
-    with _on_disk(chunks) as path, path.open("rb") as content, unit_of_work():
+    with _on_disk(chunks) as path, path.open("rb") as content, locking(wait_seconds=IMPORT_WAIT_SECONDS) as tx:
         _, report = _identify(path, name, source, options)
-        lock(subledger_for(report.provider))
-        known = Report.find(report.id)
+        tx.lock(subledger_for(report.provider))
+        known = tx.find(Report, report.id)
         if known and known.status == Report.Status.WAITING:
             return known
         report = known or report
         report.wait()
         report.options, report.run_at = options, clock.now() + UPLOAD_LEASE
-        report.save()
+        tx.save(report)
         for part in iter(partial(content.read, PART_BYTES), b""):
             UploadPart.objects.create(subledger=report.subledger, report=report.id, content=part)
         enqueue_on_commit(import_uploads, [report.id])
@@ -108,7 +109,7 @@ def import_uploads(report_ids: list[str]) -> None:
 
 
 def import_upload(report_id: UUID | str) -> None:
-    report = Report.load(report_id)
+    report = Report.with_id(report_id).get()
     waiting = Report.within(report.subledger).filter(pk=report.id, status=Report.Status.WAITING)
     parts = UploadPart.within(report.subledger).filter(report=report.id)
 
@@ -128,7 +129,8 @@ def import_upload(report_id: UUID | str) -> None:
                 **report.options,
             )
         except BadReport as problem:
-            with locked(Report, report.id) as report:
+            with locking(Subledger.of(report.id), wait_seconds=IMPORT_WAIT_SECONDS) as tx:
+                report = tx.get(Report, report.id)
                 report.refuse(str(problem))
-                report.save()
+                tx.save(report)
                 parts.delete()

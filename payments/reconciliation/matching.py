@@ -5,6 +5,7 @@ from collections import defaultdict
 from datetime import timedelta
 from uuid import UUID
 
+from core.db.transaction import Transaction
 from ledger.chart import Code
 from payments.providers.reports.lines import LineKind
 from payments.reconciliation import bank, mending, outstanding, postings, queries, staging
@@ -19,9 +20,9 @@ MAY_STILL_MATCH: list[str] = [
 ]
 
 
-def match_report(report: Report) -> None:
+def match_report(tx: Transaction, report: Report) -> None:
     """Its lines are staged. Sets its figures."""
-    _match(report.provider, report.id)
+    _match(tx, report.provider, report.id)
     [(report.first_day, report.last_day)] = queries.fetch(
         "SELECT min(first_day), max(last_day) FROM summary WHERE kind <> 'bank_payout'"
     )
@@ -50,25 +51,25 @@ def match_again(provider: str) -> int:
 def _match_broken_rows(provider: str) -> int:
     if not Break.within(subledger_for(provider).id).filter(status=Break.Status.OPEN, kind__in=MAY_STILL_MATCH).exists():
         return 0
-    with staging.staged(provider, lambda: staging.add_broken_rows(provider, MAY_STILL_MATCH)):
-        _match(provider, None)
+    with staging.staged(provider, lambda: staging.add_broken_rows(provider, MAY_STILL_MATCH)) as tx:
+        _match(tx, provider, None)
         return queries.fetch("SELECT count(*) FROM judged WHERE problem = ''")[0][0]
 
 
-def _match(provider: str, report_id: UUID | None) -> None:
+def _match(tx: Transaction, provider: str, report_id: UUID | None) -> None:
     for step in ("recognize", "match", "breaks"):
         queries.run(step, provider, report=report_id)
     if queries.fetch("SELECT FROM judged OFFSET %s LIMIT 1", [MANY_ROWS]):
         # A plan made for tables with none of this provider's rows would take quadratic time.
         queries.fetch("ANALYZE reconciliation_row (subledger), reconciliation_match (subledger), reconciliation_break")
-    book_rows(provider, report_id)
+    book_rows(tx, provider, report_id)
     payouts = queries.fetch("SELECT id FROM judged WHERE kind = %s AND problem = ''", [LineKind.BANK_PAYOUT])
     bank.send_off(provider, [row_id for (row_id,) in payouts])
     batches = queries.fetch("SELECT DISTINCT batch FROM summary WHERE batch <> ''")
     bank.compare_with_rows(provider, [batch for (batch,) in batches])
 
 
-def book_rows(provider: str, report_id: UUID | None) -> None:
+def book_rows(tx: Transaction, provider: str, report_id: UUID | None) -> None:
     """The rows that a report was the first to bring make one posting a currency, however many they are."""
     sums = queries.fetch(
         """SELECT coalesce(held_report, %s), s.kind, currency, net_currency, fee_entry IS NOT NULL,
@@ -86,4 +87,4 @@ def book_rows(provider: str, report_id: UUID | None) -> None:
             legs = postings.row_legs(figures, postings.SELF_BOOKING.get(kind, Code.CLEARING))
         by_report[first_report].update(legs)
     for first_report, legs in by_report.items():
-        postings.book(postings.SETTLED, first_report, provider, legs)
+        postings.book(tx, postings.SETTLED, first_report, provider, legs)

@@ -12,21 +12,23 @@ from uuid import UUID
 from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
+from core.db.transaction import Transaction, locking
 from core.ids import parse_id, subledger_of
 from core.jobs import each
-from core.locks import home_of, lock
-from core.unit import unit_of_work
+from core.models import Subledger
 from ledger.chart import Code
 from ledger.models import Entry
-from payments import disputes, external, notices, outcomes
-from payments.external import Unmatched
+from payments import disputes
 from payments.models import Operation, Payment
 from payments.models.operations import OperationStatus as Status
+from payments.operations import external, outcomes
+from payments.operations.external import Unmatched
 from payments.providers.base import DisputeNotice, DisputeStatus, Hold, Kind, OperationNotice, Outcome, Result
 from payments.providers.reports.lines import LineKind
 from payments.reconciliation import outstanding
 from payments.reconciliation.models import Break, Match, Row, subledger_for
 from payments.routing import adapter
+from payments.webhooks import matching
 
 READ_TOGETHER = 2000
 DETAIL = "A settlement report holds it."
@@ -47,11 +49,10 @@ def book_unmatched_rows(provider: str) -> int:
     changed: list[UUID] = []
 
     def mend(subject: UUID) -> None:
-        with unit_of_work():
-            # With both locks, no webhook or import can come between what is read here and what is booked.
-            lock(subledger_for(provider), home_of(subject))
+        # With both locks, no webhook or import can come between what is read here and what is booked.
+        with locking(subledger_for(provider), Subledger.of(subject)) as tx:
             before = _entries(subject).count()
-            _book(provider, subject, list(_unmatched(provider).filter(id__in=by_subject[subject])))
+            _book(tx, provider, subject, list(_unmatched(provider).filter(id__in=by_subject[subject])))
             if _entries(subject).count() > before:
                 changed.append(subject)
 
@@ -77,10 +78,10 @@ def _by_subject(provider: str) -> dict[UUID, list[int]]:
         keys = [key for *_, cause, our_key in batch if not cause and (key := parse_id(our_key))]
         keyed = {
             str(found.id): found.payment_id or found.id
-            for found in Operation.find_all(keys)
+            for found in Operation.with_ids(keys)
             if found.provider == provider
         }
-        payments = Payment.find_all([cause for _, _, cause, _ in batch if cause])
+        payments = Payment.with_ids([cause for _, _, cause, _ in batch if cause])
         complete = {payment.id for payment in payments if payment.automatic and payment.captured}
         for row_id, kind, cause, our_key in batch:
             if (subject := cause or keyed.get(our_key)) and not (kind == LineKind.CAPTURE and subject in complete):
@@ -92,7 +93,7 @@ def _entries(subject: UUID) -> QuerySet[Entry]:
     return Entry.within(subledger_of(subject)).filter(cause=subject, account=Code.CLEARING)
 
 
-def _book(provider: str, subject: UUID, rows: list[Row]) -> None:
+def _book(tx: Transaction, provider: str, subject: UUID, rows: list[Row]) -> None:
     kinds = dict(_entries(subject).values_list("id", "kind"))
     matched = set(
         Match.within(subledger_for(provider).id).filter(entry__in=list(kinds)).values_list("entry", flat=True)
@@ -109,7 +110,7 @@ def _book(provider: str, subject: UUID, rows: list[Row]) -> None:
         if not has_its_sign or (row.kind == LineKind.REFUND and capture_is_in_doubt):
             continue
         for candidate in [row, *_displacers(provider, subject, row)]:
-            if _try(subject, candidate, may_repeat=row.kind in unsettled):
+            if _try(tx, subject, candidate, may_repeat=row.kind in unsettled):
                 break
 
 
@@ -121,14 +122,14 @@ def _displacers(provider: str, subject: UUID, row: Row) -> list[Row]:
     return [] if row.reference in {other.reference for other in alike} else alike
 
 
-def _try(subject: UUID, row: Row, *, may_repeat: bool) -> bool:
+def _try(tx: Transaction, subject: UUID, row: Row, *, may_repeat: bool) -> bool:
     before = _entries(subject).count()
     try:
         with transaction.atomic():
-            if payment := Payment.find(subject):
-                _book_on_payment(payment, row, may_repeat=may_repeat)
+            if payment := tx.find(Payment, subject):
+                _book_on_payment(tx, payment, row, may_repeat=may_repeat)
             else:
-                _book_on_payout(Operation.load(subject), row, may_repeat=may_repeat)
+                _book_on_payout(tx, tx.get(Operation, subject), row, may_repeat=may_repeat)
     except Unmatched:
         return False
     return _entries(subject).count() > before
@@ -151,71 +152,73 @@ def _notice(row: Row, **changes: Any) -> OperationNotice:
     return OperationNotice(**fields | changes)
 
 
-def _book_on_payout(payout: Operation, row: Row, *, may_repeat: bool) -> None:
+def _book_on_payout(tx: Transaction, payout: Operation, row: Row, *, may_repeat: bool) -> None:
     is_its_own = row.cause or (row.reference and not payout.is_named)
     if row.kind == LineKind.PAYOUT and is_its_own and payout.status != Status.QUEUED:
-        notices.apply_at(payout, _notice(row))
+        matching.apply_at(tx, payout, _notice(row))
     elif row.kind == LineKind.PAYOUT_FAILED and row.cause and not may_repeat and row.problem != Break.Kind.DUPLICATE:
-        notices.apply_at(payout, _notice(row, amount=payout.returned + row.amount))
+        matching.apply_at(tx, payout, _notice(row, amount=payout.returned + row.amount))
 
 
-def _book_on_payment(payment: Payment, row: Row, *, may_repeat: bool) -> None:
-    operations = Operation.of(payment)
+def _book_on_payment(tx: Transaction, payment: Payment, row: Row, *, may_repeat: bool) -> None:
+    operations = Operation.of(tx, payment)
     if not operations or row.currency != payment.currency or (not row.cause and operations[0].is_named):
         return
     if row.kind == LineKind.CAPTURE and not (payment.automatic or payment.authorized):
-        _authorize(payment, row, amount=None)
-        payment = Payment.load(payment.id)
+        _authorize(tx, payment, row, amount=None)
+        payment = tx.get(Payment, payment.id)
     if row.kind in (LineKind.CHARGEBACK, LineKind.CHARGEBACK_REVERSED) and not may_repeat:
-        _book_on_dispute(payment, row)
+        _book_on_dispute(tx, payment, row)
     elif row.kind == LineKind.CAPTURE and payment.automatic:
-        _authorize(payment, row, amount=row.amount)
+        _authorize(tx, payment, row, amount=row.amount)
     elif row.kind in OPERATIONS and row.kind not in (LineKind.PAYOUT, LineKind.PAYOUT_FAILED):
-        _book_change(payment, row, may_repeat=may_repeat)
+        _book_change(tx, payment, row, may_repeat=may_repeat)
 
 
-def _authorize(payment: Payment, row: Row, *, amount: int | None) -> None:
-    authorization = Operation.of(payment)[0]
+def _authorize(tx: Transaction, payment: Payment, row: Row, *, amount: int | None) -> None:
+    authorization = Operation.of(tx, payment)[0]
     reference = payment.provider_reference if row.cause else row.payment_reference
     # One that seems unsent was sent before a restore, and the catch-up marks it so first.
     if reference and authorization.status != Status.QUEUED:
         charge = "" if adapter(payment.provider).names_captures else row.reference
         outcome = Outcome(result=Result.SUCCEEDED, reference=reference, charge_reference=charge, detail=DETAIL)
-        notices.apply_at(authorization, _notice(row, kind=Kind.AUTHORIZE, outcome=outcome, amount=amount))
+        matching.apply_at(tx, authorization, _notice(row, kind=Kind.AUTHORIZE, outcome=outcome, amount=amount))
 
 
-def _book_change(payment: Payment, row: Row, *, may_repeat: bool) -> None:
+def _book_change(tx: Transaction, payment: Payment, row: Row, *, may_repeat: bool) -> None:
     """A capture or a refund, or the failure of one."""
-    notice, authorization = _notice(row, payment_reference=payment.provider_reference), Operation.of(payment)[0]
-    if named := notices.named_operation(payment, notice):
+    notice, authorization = _notice(row, payment_reference=payment.provider_reference), Operation.of(tx, payment)[0]
+    if named := matching.named_operation(tx, payment, notice):
         is_another = named != authorization and named.is_named and named.provider_reference != row.reference
         if named.status != Status.QUEUED and not is_another and (row.reference or named.is_named):
-            notices.apply_at(authorization, notice)
+            matching.apply_at(tx, authorization, notice)
         return
-    is_lost_call = notices.looks_like_our_key(row.our_key) and row.our_key != str(authorization.id)
-    if is_lost_call or Operation.of(payment, kind=notice.kind, status=Status.QUEUED):
+    is_lost_call = matching.looks_like_our_key(row.our_key) and row.our_key != str(authorization.id)
+    if is_lost_call or Operation.of(tx, payment, kind=notice.kind, status=Status.QUEUED):
         return  # After a restore, either may be this very call, which its client will send again.
     if notice.kind is Kind.CAPTURE and not adapter(payment.provider).names_captures:
         if not may_repeat and row.problem != Break.Kind.DUPLICATE:
-            _book_unnamed_capture(payment, row)
+            _book_unnamed_capture(tx, payment, row)
         return
     has_own_reference = row.reference not in ("", payment.charge_reference)
-    may_be_ours = Operation.of(payment, kind=notice.kind, status=Status.UNKNOWN)
-    if has_own_reference and not may_be_ours and (notice.reversal or _has_room(payment, notice.kind, row)):
-        notices.apply_at(authorization, notice)
+    may_be_ours = Operation.of(tx, payment, kind=notice.kind, status=Status.UNKNOWN)
+    if has_own_reference and not may_be_ours and (notice.reversal or _has_room(tx, payment, notice.kind, row)):
+        matching.apply_at(tx, authorization, notice)
 
 
-def _book_unnamed_capture(payment: Payment, row: Row) -> None:
+def _book_unnamed_capture(tx: Transaction, payment: Payment, row: Row) -> None:
     if row.kind == LineKind.CAPTURE_FAILED:
-        notices.apply_at(Operation.of(payment)[0], _notice(row, by_amount=True))
-    elif _has_room(payment, Kind.CAPTURE, row):
-        captured = external.confirmed_captures(payment) + row.amount
-        external.follow_totals(payment, Hold(currency=row.currency, captured=captured, ended=not payment.multicapture))
+        matching.apply_at(tx, Operation.of(tx, payment)[0], _notice(row, by_amount=True))
+    elif _has_room(tx, payment, Kind.CAPTURE, row):
+        captured = external.confirmed_captures(tx, payment) + row.amount
+        external.follow_totals(
+            tx, payment, Hold(currency=row.currency, captured=captured, ended=not payment.multicapture)
+        )
 
 
-def _has_room(payment: Payment, kind: Kind, row: Row) -> bool:
+def _has_room(tx: Transaction, payment: Payment, kind: Kind, row: Row) -> bool:
     """No provider refunds more than it captured, or captures after its last capture."""
-    done = Operation.of(payment, kind=kind, status=Status.SUCCEEDED)
+    done = Operation.of(tx, payment, kind=kind, status=Status.SUCCEEDED)
     total = sum(operation.amount for operation in done) + abs(row.amount)
     if kind is Kind.REFUND:
         return total <= payment.captured
@@ -223,9 +226,9 @@ def _has_room(payment: Payment, kind: Kind, row: Row) -> bool:
     return total <= payment.authorized and not is_closed
 
 
-def _book_on_dispute(payment: Payment, row: Row) -> None:
+def _book_on_dispute(tx: Transaction, payment: Payment, row: Row) -> None:
     """Withdrawals and returns take turns, so a row that does not follow the last movement repeats it."""
-    dispute = disputes.find(payment, row.reference)
+    dispute = disputes.find(tx, payment, row.reference)
     movements, amount = (dispute.movements if dispute else []), -row.amount
     occurred_at = datetime.combine(row.day, time.min, UTC)
     if amount < 0:
@@ -250,4 +253,4 @@ def _book_on_dispute(payment: Payment, row: Row) -> None:
         fee=max((dispute.fee if dispute else 0) + row.fee, 0) if has_fee else 0,
         fee_currency=row.net_currency if has_fee else "",
     )
-    notices.apply_at(Operation.of(payment)[0], notice)
+    matching.apply_at(tx, Operation.of(tx, payment)[0], notice)

@@ -7,10 +7,12 @@ from django.db.models import Q
 from django_fsm import GET_STATE, FSMField, transition
 
 from core import clock
+from core.db.records import InSubledger, Record, append_only, due_index
 from core.models import Subledger
-from core.records import InSubledger, Record, append_only, due_index
 from payments.models.merchants import ProviderName
 from payments.providers.reports.lines import LineKind
+
+IMPORT_WAIT_SECONDS = 600  # For the provider's subledger, which another import holds for as long as it matches.
 
 
 def subledger_for(provider: str) -> Subledger:
@@ -41,7 +43,7 @@ class Report(Record):
     name = models.TextField()
     source = models.TextField(help_text="Who or what brought it.")
     options = models.JSONField(default=dict)
-    status = FSMField(choices=Status, default=Status.WAITING)
+    status = FSMField(choices=Status, default=Status.WAITING, protected=True)
     percent_done = models.SmallIntegerField(default=0)
     problem = models.TextField(default="")
     run_at = models.DateTimeField(null=True)
@@ -81,6 +83,8 @@ class UploadPart(InSubledger):
 
     report = models.UUIDField(db_index=True)
     content = models.BinaryField()
+
+    is_written_in_bulk = False
 
 
 class BreakKind(models.TextChoices):
@@ -180,7 +184,7 @@ class Break(Record):
     currency = models.TextField()
     day = models.DateField(help_text="When the money moved.")
 
-    status = FSMField(choices=Status, default=Status.OPEN)
+    status = FSMField(choices=Status, default=Status.OPEN, protected=True)
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+", db_index=False)
     reason = models.TextField(default="")
     closed_by = models.TextField(default="")

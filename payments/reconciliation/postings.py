@@ -4,6 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 from uuid import UUID
 
+from core.db.transaction import Transaction
 from ledger.chart import Account, Code
 from ledger.services import Move, post
 from payments.providers.reports.lines import LineKind
@@ -52,7 +53,7 @@ def other_applications_legs(row: Figures) -> Legs:
     )
 
 
-def book(kind: str, cause: UUID, provider: str, legs: Legs) -> None:
+def book(tx: Transaction, kind: str, cause: UUID, provider: str, legs: Legs) -> None:
     """One posting in each currency."""
     subledger = subledger_for(provider).id
     hub = Account(subledger, Code.TRANSIT)
@@ -64,4 +65,4 @@ def book(kind: str, cause: UUID, provider: str, legs: Legs) -> None:
         for code, amount in amounts.items():
             move = Move(hub, Account(subledger, code, "" if code is Code.BANK else provider), abs(amount))
             moves.append(move if amount > 0 else move.reversed())
-        post(kind, cause, currency, *moves)
+        post(tx, kind, cause, currency, *moves)

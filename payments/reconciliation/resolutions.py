@@ -2,8 +2,8 @@
 
 from uuid import UUID
 
+from core.db.transaction import Transaction
 from core.ids import subledger_of
-from core.locks import locked
 from core.refusals import Invalid, Refusal, Refused
 from ledger.chart import Code
 from ledger.models import Entry
@@ -15,23 +15,23 @@ ACCOUNTS = {Break.Status.ADJUSTED: Code.ADJUSTMENTS, Break.Status.WRITTEN_OFF: C
 PAYOUT_ACCOUNTS = {Break.Kind.PAYOUT_DIFFERS: Code.PROVIDER_BALANCE, Break.Kind.ARRIVAL_DIFFERS: Code.IN_TRANSIT}
 
 
-def resolve(break_id: UUID, ending: Break.Status, *, reason: str, by: str) -> postings.Legs:
+def resolve(tx: Transaction, break_id: UUID, ending: Break.Status, *, reason: str, by: str) -> postings.Legs:
     """An adjustment or a write-off takes the provider's word, and books the difference. A dismissal books nothing."""
     if not reason.strip():
         raise Invalid("reason", "Say why")
-    with locked(Break, break_id) as found:
-        if found.status != Break.Status.OPEN:
-            raise Refused(Refusal.ALREADY_RESOLVED)
-        if ending not in ACCOUNTS and not can_dismiss(found):
-            raise Refused(Refusal.INVALID, "This money is in our books, so it must be adjusted or written off.")
-        if ending in ACCOUNTS and not can_book(found):
-            raise Refused(Refusal.INVALID, "Another version of this row is booked, so this one can only be dismissed.")
-        legs = _settle(found, ACCOUNTS[ending]) if ending in ACCOUNTS else postings.Legs()
-        postings.book(postings.RESOLVED, found.id, found.provider, legs)
-        found.close(ending, reason=reason, by=by)
-        found.save()
-        if found.row_id:
-            bank.compare_with_rows(found.provider, [Row.within(found.subledger).get(pk=found.row_id).batch])
+    found = tx.get(Break, break_id)
+    if found.status != Break.Status.OPEN:
+        raise Refused(Refusal.ALREADY_RESOLVED)
+    if ending not in ACCOUNTS and not can_dismiss(found):
+        raise Refused(Refusal.INVALID, "This money is in our books, so it must be adjusted or written off.")
+    if ending in ACCOUNTS and not can_book(found):
+        raise Refused(Refusal.INVALID, "Another version of this row is booked, so this one can only be dismissed.")
+    legs = _settle(found, ACCOUNTS[ending]) if ending in ACCOUNTS else postings.Legs()
+    postings.book(tx, postings.RESOLVED, found.id, found.provider, legs)
+    found.close(ending, reason=reason, by=by)
+    tx.save(found)
+    if found.row_id:
+        bank.compare_with_rows(found.provider, [Row.within(found.subledger).get(pk=found.row_id).batch])
     return legs
 
 

@@ -9,25 +9,24 @@ from itertools import islice
 from django.db import connection
 from msgspec.structs import astuple
 
-from core.locks import lock
-from core.unit import unit_of_work
+from core.db.transaction import Transaction, locking
 from payments.providers.reports.lines import Line
 from payments.reconciliation import queries
-from payments.reconciliation.models import subledger_for
+from payments.reconciliation.models import IMPORT_WAIT_SECONDS, subledger_for
 
 STAGED_TOGETHER = 25_000
 SQL_TYPES = {str: "text", int: "bigint", date: "date", bool: "boolean"}
 
 
 @contextmanager
-def staged(provider: str, fill: Callable[[], object]) -> Iterator[None]:
-    """A unit of work that has the lines that `fill` adds, and holds the provider's subledger."""
-    with unit_of_work():
+def staged(provider: str, fill: Callable[[], object]) -> Iterator[Transaction]:
+    """A transaction that has the lines that `fill` adds, and holds the provider's subledger."""
+    with locking(wait_seconds=IMPORT_WAIT_SECONDS) as tx:
         queries.run("stage", provider)
         fill()
         queries.fetch("ANALYZE staged")
-        lock(subledger_for(provider))
-        yield
+        tx.lock(subledger_for(provider))
+        yield tx
 
 
 def add_lines(provider: str, lines: Iterator[tuple[int, Line]]) -> None:

@@ -3,12 +3,11 @@ from datetime import timedelta
 from django.conf import settings
 
 from core import clock
+from core.db.transaction import locking
 from core.jobs import earliest, handle_due, job
-from core.locks import lock
-from core.unit import unit_of_work
 from payments.models import ProviderPause
 from payments.reconciliation import imports, matching, outstanding
-from payments.reconciliation.models import Report, subledger_for
+from payments.reconciliation.models import IMPORT_WAIT_SECONDS, Report, subledger_for
 
 
 @job(every=timedelta(hours=1))
@@ -20,8 +19,7 @@ def reconcile_providers() -> int:
             count += imports.fetch(provider) + matching.match_again(provider)
         except Exception as error:  # The other provider still gets its turn.
             problems[provider] = error
-        with unit_of_work():
-            lock(subledger_for(provider))
+        with locking(subledger_for(provider), wait_seconds=IMPORT_WAIT_SECONDS):
             if provider not in problems:
                 count += outstanding.flag_overdue(provider, clock.now().date())
             outstanding.note_missing_reports(provider)

@@ -10,7 +10,7 @@ from functools import partial
 from django.db import connection
 
 from core import clock
-from core.postgresql.base import LONGEST_SILENCE_MS
+from core.db.postgresql.base import LONGEST_SILENCE_MS
 from payments.models import Operation
 from sandbox.client import movements, tell_simulator
 from sandbox.trials.chaos import CLIENTS, PAST_EVERY_LEASE, Chaos
@@ -91,7 +91,7 @@ def drain_on_sigterm(run: Chaos) -> None:
     tell_simulator("faults", webhook_drop_rate=1)
     capture = run.clients.ask("capture", f"payments/{hold['id']}/captures", amount=1000)
     run.wait_for("the call to begin", _in_flight)
-    status, recorded = run.stack.terminate("worker-1"), Operation.load(capture["id"]).status
+    status, recorded = run.stack.terminate("worker-1"), Operation.with_id(capture["id"]).get().status
     run.expect((status, recorded) == (0, "succeeded"), "A worker records its call before it ends on SIGTERM")
     tell_simulator("faults")
     run.stack.start(*WORKERS)

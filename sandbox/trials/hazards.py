@@ -17,8 +17,10 @@ from unittest.mock import patch
 from celery import Task
 from django.db import OperationalError, connections
 
-from core import clients, ids, merging
-from payments import runner
+from core import ids
+from core.api import clients
+from core.db import merging
+from payments.operations import runner
 from payments.providers.base import Outcome
 from sandbox.clock import MovableClock
 from sandbox.simulator import books

@@ -16,7 +16,7 @@ from django.db import connection
 from django.test import RequestFactory, override_settings
 
 from config.wsgi import application
-from core.clients import issue_key
+from core.api.clients import issue_key
 from core.jobs import JOBS
 from core.models import Client, Scope
 from sandbox.client import movements, tell_simulator

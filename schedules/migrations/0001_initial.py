@@ -7,7 +7,7 @@ import pgtrigger.migrations
 from django.db import migrations, models
 
 import core.clock
-import core.records
+import core.db.records
 
 
 class Migration(migrations.Migration):
@@ -185,14 +185,14 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="charge",
             name="plan",
-            field=core.records.Sibling(
+            field=core.db.records.Sibling(
                 db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name="charges", to="schedules.plan"
             ),
         ),
         migrations.AddField(
             model_name="change",
             name="plan",
-            field=core.records.Sibling(
+            field=core.db.records.Sibling(
                 db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name="changes", to="schedules.plan"
             ),
         ),

@@ -2,7 +2,7 @@ from datetime import time
 
 from django.db import migrations, models
 
-from core.sql_files import install
+from core.db.sql_files import install
 
 
 class Migration(migrations.Migration):

@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from core.clients import issue_key
+from core.api.clients import issue_key
 from core.events import deliveries
 from core.models import Client, Delivery, Endpoint, Event
 from tests.console.test_operations import alarms

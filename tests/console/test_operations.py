@@ -11,8 +11,8 @@ from core.models import Delivery, Event
 from ledger.models import Balance
 from ops.beat import Scheduler
 from ops.watches import WATCHES
-from payments import notices
 from payments.models import Operation, ProviderEvent, ProviderPause
+from payments.webhooks import matching
 from tests.core.test_events import receiver
 from tests.factories import EndpointFactory
 
@@ -68,7 +68,7 @@ def test_home_says_when_the_audit_fails(world, operator):
 def test_a_webhook_whose_handler_crashed_is_listed_and_replayed_after_a_dry_run(world, operator, monkeypatch):
     payment = world.pay(4200, "tok_lost_reply")
     with monkeypatch.context() as patch:
-        patch.setattr(notices, "apply", lambda *_: 1 / 0)
+        patch.setattr(matching, "apply", lambda *_: 1 / 0)
         world.sim("tick")
         listed = operator.open(ProviderEvent).click("Unapplied webhooks")
         assert "Authorize succeeded Failed" in listed

@@ -2,7 +2,7 @@ from django.apps import apps
 from django.contrib import admin
 
 from console.kit.display import url_of
-from core.records import Record
+from core.db.records import Record
 from ledger.models import Entry
 from payments.models import Payment
 from tests.console.staff import Staff

@@ -12,7 +12,7 @@ def test_whatever_a_caller_reads_out_opens_its_page(world, support):
     purchase = world.buy(player="Player One", key="Buy-Key")
     spend = world.spend(10, player="Player One", key="Spend-Key")
     grant = world.grant(5, player="Player One")
-    paid = Payment.load(payment["id"])
+    paid = Payment.with_id(payment["id"]).get()
     pages = {
         url_of(Payment, paid.pk): [
             *(payment["id"], paid.pk.hex, "Order 77", "Pay-Key", "Refund-Key", dispute),

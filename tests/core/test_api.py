@@ -11,7 +11,7 @@ from drf_spectacular.validation import validate_schema
 
 from config.reference.examples import example_bodies
 from core import limits
-from core.clients import issue_key
+from core.api.clients import issue_key
 from core.models import ApiKey, Event, Request
 from core.refusals import Refused
 from payments.models import Payment

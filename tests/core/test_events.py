@@ -4,12 +4,12 @@ from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from django.db import transaction
 from standardwebhooks import Webhook, WebhookVerificationError
 
+from core.db.transaction import locking
 from core.events import deliveries
 from core.events.outbox import emit
-from core.models import Delivery, Event
+from core.models import Delivery, Event, Subledger
 from tests.factories import EndpointFactory
 from tests.world import at_once
 
@@ -40,14 +40,16 @@ def test_the_feed_does_not_skip_an_event_that_commits_late(world):
     written, read = threading.Event(), threading.Event()
 
     def commit_late():
-        with transaction.atomic():
-            emit(1, "early.id", {})
+        with locking(Subledger(1, "early")) as tx:
+            emit(tx, 1, "early.id", {})
+            tx.flush()
             written.set()
             read.wait(10)
 
     def read_meanwhile():
         written.wait(10)
-        emit(2, "later.id", {})
+        with locking(Subledger(2, "later")) as tx:
+            emit(tx, 2, "later.id", {})
         page = world.get("events")
         read.set()
         return page

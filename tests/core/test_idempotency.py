@@ -1,8 +1,8 @@
 from datetime import timedelta
 
-from core.clients import issue_key
+from core.api.clients import issue_key
 from core.models import Request
-from payments import runner
+from payments.operations import runner
 from tests.factories import ClientFactory
 
 

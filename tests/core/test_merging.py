@@ -1,23 +1,18 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from threading import Event
 
 import pytest
 from django.db import OperationalError, connection
 
-from core import merging
-from core.ids import derived_id
-from core.jobs import each_together
-from core.locks import lock, locked
-from core.merging import Merged
-from core.models import FailedJobItem, Request, Subledger
+from core.db import merging
+from core.db.merging import MergedCalls
 
 
 @pytest.fixture
 def merge(quiet_world, monkeypatch):
-    """Makes the calls while the lane is busy, and returns the lists that it got and each caller's future."""
-    monkeypatch.setattr(merging, "LANES", 1)
+    """Makes the calls while the worker is busy, and returns the lists that it got and each caller's future."""
+    monkeypatch.setattr(merging, "WORKERS", 1)
     monkeypatch.setattr(merging, "LONGEST_LIST", 3)
 
     def merge(items, handle):
@@ -30,7 +25,7 @@ def merge(quiet_world, monkeypatch):
             lists.append(items)
             return handle(items)
 
-        merged = Merged(handle_all)
+        merged = MergedCalls(handle_all)
         with ThreadPoolExecutor(len(items) + 1) as callers:
             callers.submit(merged, None)
             busy.wait()
@@ -67,22 +62,3 @@ def test_a_list_that_fails_is_tried_again_in_parts_except_in_an_outage(merge, er
 
     _, futures = merge([1, 2], handle)
     assert [isinstance(future.exception(), OperationalError) for future in futures] == [not tried_alone] * 2
-
-
-def test_a_failing_row_in_a_batch_is_set_aside_and_the_rest_finish_once(quiet_world, caplog):
-    homes = [Subledger.named("booking", str(number)) for number in range(5)]
-    lock(*homes)
-    create = partial(Request.objects.create, client_id=1, fingerprint=0)
-    ids = [create(id=derived_id(home.id), subledger=home.id).id for home in homes]
-
-    def count(row_id):
-        with locked(Request, row_id) as row:
-            row.fingerprint += 1
-            row.save()
-            if row_id == ids[2]:
-                raise ZeroDivisionError
-
-    assert each_together(ids, count) == 5
-    assert [Request.load(row_id).fingerprint for row_id in ids] == [1, 1, 0, 1, 1]
-    assert [record.getMessage() for record in caplog.records] == [f"Could not handle {ids[2]}"]
-    assert list(FailedJobItem.objects.values_list("item", "error")) == [(str(ids[2]), "ZeroDivisionError: ")]

@@ -8,8 +8,8 @@ from django.contrib.auth.models import Permission
 from django.db import OperationalError, connection, transaction
 from django.db.backends.signals import connection_created
 
-from core.locks import one_snapshot, streamed
-from core.postgresql import base
+from core.db.postgresql import base
+from core.db.snapshots import one_snapshot, streamed
 from sandbox.processes import free_port
 
 pytestmark = pytest.mark.usefixtures("database")

@@ -22,8 +22,8 @@ from rest_framework.views import APIView
 
 from config.wsgi import Application
 from core.api.access import BearerKey
+from core.api.clients import issue_key
 from core.api.formats import MsgspecParser
-from core.clients import issue_key
 from payments.api import payments
 from payments.models import Payment
 from tests.console.staff import Staff

@@ -13,8 +13,9 @@ from ledger import close, journal
 from ledger.chart import Account, Code
 from ledger.models import Entry, Period
 from ledger.selectors import totals
-from ledger.services import Move, Posting, post_all, roll_up
+from ledger.services import Move, Posting, roll_up
 from sandbox.wipe import triggers_off
+from tests.transactions import book_all
 from tests.world import at_once
 
 JANUARY = date(2027, 1, 1)
@@ -24,7 +25,7 @@ FEBRUARY = datetime(2027, 2, 1, tzinfo=UTC)
 
 def book(amount, at):
     move = Move(Account(1, Code.BANK), Account(1, Code.ADJUSTMENTS), amount)
-    post_all([Posting("test", uuid.uuid4(), "EUR", [move])], at)
+    book_all([Posting("test", uuid.uuid4(), "EUR", [move])], at)
 
 
 def booked(before=None):

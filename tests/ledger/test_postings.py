@@ -10,8 +10,9 @@ from django.db import DatabaseError, IntegrityError, connection, transaction
 from ledger.chart import Account, Code
 from ledger.models import Entry, Rollup
 from ledger.selectors import balances, books_snapshot, totals
-from ledger.services import Move, Posting, post, post_all, roll_up
+from ledger.services import Move, Posting, roll_up
 from sandbox.wipe import triggers_off
+from tests.transactions import book, book_all
 from tests.world import at_once
 
 CAUSE = uuid.uuid4()
@@ -24,7 +25,7 @@ def sql(statement):
 
 
 def test_money_between_subledgers_goes_through_transit(world):
-    post("test", CAUSE, "EUR", Move(Account(-5, Code.BANK), AVAILABLE, 70))
+    book("test", CAUSE, "EUR", Move(Account(-5, Code.BANK), AVAILABLE, 70))
 
     assert sorted(Entry.objects.values_list("subledger", "account", "amount")) == [
         (-5, "bank", -70),
@@ -35,10 +36,10 @@ def test_money_between_subledgers_goes_through_transit(world):
 
 
 def test_the_database_keeps_a_guarded_account_from_crossing_zero(world):
-    post("test", CAUSE, "EUR", Move(BANK, AVAILABLE, 70))
+    book("test", CAUSE, "EUR", Move(BANK, AVAILABLE, 70))
     for move in (Move(AVAILABLE, BANK, 71), Move(BANK, Account(1, Code.DEBT), 1)):
         with pytest.raises(DatabaseError, match="balance_never_crosses_zero"):  # Citus drops a COPY's error code.
-            post("test", CAUSE, "EUR", move)
+            book("test", CAUSE, "EUR", move)
     assert (balances(1, "EUR")["available"], Entry.objects.count()) == (70, 2)
 
 
@@ -49,7 +50,7 @@ def post_together(world, account, amounts):
         move = Move(BANK, account, abs(amount))
         postings.append(Posting("test", CAUSE, "EUR", [move if amount > 0 else move.reversed()]))
         postings.append(Posting("test", CAUSE, "USD", [Move(BANK, AVAILABLE, 1000)]))
-    post_all(postings, world.now)
+    book_all(postings, world.now)
 
 
 @pytest.mark.parametrize(("account", "sign"), [(AVAILABLE, 1), (Account(1, Code.DEBT, "m"), -1)], ids=["funds", "debt"])
@@ -99,7 +100,7 @@ def test_the_database_refuses_to_change_entries_and_histories(world):
 def test_totals_as_of_any_time_are_the_same_before_and_after_a_roll_up(world):
     moments = []
     for gap in (timedelta(minutes=7), timedelta(hours=2), timedelta(days=3), timedelta(days=40), timedelta(minutes=1)):
-        post("test", CAUSE, "EUR", Move(BANK, AVAILABLE, 10 ** len(moments)))
+        book("test", CAUSE, "EUR", Move(BANK, AVAILABLE, 10 ** len(moments)))
         world.set_clock(world.now + gap)
         moments.append(world.now)
 
@@ -147,7 +148,7 @@ def test_the_audit_notices_a_guard_that_is_switched_off(world, capsys):
 
 
 def test_a_sum_that_is_rolled_up_during_a_report_counts_once(world):
-    post("test", CAUSE, "EUR", Move(BANK, AVAILABLE, 70))
+    book("test", CAUSE, "EUR", Move(BANK, AVAILABLE, 70))
     with books_snapshot():
         Rollup.objects.count()
         with ThreadPoolExecutor(1) as elsewhere:

@@ -9,22 +9,23 @@ from beancount.core.data import Transaction
 from beancount.scripts import check as bean_check
 from click.testing import CliRunner
 
-from core.clients import issue_key
+from core.api.clients import issue_key
 from core.refusals import Refused
 from ledger import journal
 from ledger.chart import Account, Code
 from ledger.close import close_month
 from ledger.models import AccountCode, Entry
 from ledger.reporting import REPORTS, Between
-from ledger.services import Move, Posting, post_all, roll_up
+from ledger.services import Move, Posting, roll_up
 from tests.factories import ClientFactory, MerchantFactory
+from tests.transactions import book_all
 
 JANUARY = date(2027, 1, 1)
 
 
 def book(world, *amounts, debit=Code.BANK, party=""):
     moves = (Move(Account(1, debit, party), Account(1, Code.ADJUSTMENTS), amount) for amount in amounts)
-    post_all([Posting("test", uuid.uuid4(), "EUR", [move]) for move in moves], world.now)
+    book_all([Posting("test", uuid.uuid4(), "EUR", [move]) for move in moves], world.now)
 
 
 def assert_figures_lead_to_entries(world, path):

@@ -13,15 +13,15 @@ from django.db.backends.signals import connection_created
 from django.db.migrations.loader import MigrationLoader
 from django.test.utils import isolate_apps
 
-from core.citus import is_distributed
+from core.db.citus import is_distributed
+from core.db.sql_files import install
 from core.ids import digest, subledger_number
 from core.invariants import run_checks
 from core.jobs import JOBS
-from core.sql_files import install
-from core.unit import unit_of_work
 from ledger.chart import Account, Code
-from ledger.services import Move, post
+from ledger.services import Move
 from ops import distribution
+from tests.transactions import book
 from tests.world import at_once
 from wallets import migrations as wallet_migrations
 
@@ -166,8 +166,7 @@ def test_an_audit_sees_no_half_of_a_transaction_that_spans_nodes(on_citus, world
     def move_money():
         while not audited.is_set():
             accounts = (Account(-number, Code.ADJUSTMENTS) for number in range(1, 9))
-            with unit_of_work():
-                post("adjustment", uuid4(), "EUR", *(Move(*pair, 1) for pair in pairwise(accounts)))
+            book("adjustment", uuid4(), "EUR", *(Move(*pair, 1) for pair in pairwise(accounts)))
 
     def audit():
         try:

@@ -10,7 +10,7 @@ from django.test import Client as Browser
 from django_celery_beat.models import IntervalSchedule, PeriodicTask
 from prometheus_client.parser import text_string_to_metric_families
 
-from core.clients import issue_key
+from core.api.clients import issue_key
 from core.jobs import JOBS
 from core.models import JobRun
 from ops.watches import WATCHES

@@ -1,6 +1,6 @@
 import pytest
 
-from payments import inbox
+from payments.webhooks import inbox
 
 
 @pytest.fixture

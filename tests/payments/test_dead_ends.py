@@ -112,7 +112,9 @@ def test_a_refund_does_not_wait_for_a_capture_whose_webhook_is_lost(world):
 
 def test_checkouts_beyond_the_rate_cap_are_due_at_the_next_sweep(world, settings, monkeypatch):
     settings.PROVIDER_CALLS_PER_SECOND = {"stripe": 1}
-    monkeypatch.setattr("payments.pacing.time", type("Time", (), {"sleep": float, "monotonic": time.monotonic}))
+    monkeypatch.setattr(
+        "payments.operations.rate_limits.time", type("Time", (), {"sleep": float, "monotonic": time.monotonic})
+    )
     payments = [world.pay() for _ in range(15)]
     waiting = [payment for payment in payments if payment["status"] == "processing"]
     assert waiting

@@ -5,7 +5,7 @@ from urllib.parse import quote
 import pytest
 import requests
 
-from core import merging
+from core.db import merging
 from payments.models import Operation, RiskRule
 from tests.world import at_once
 
@@ -139,7 +139,7 @@ def test_a_refund_that_fails_days_later_is_reversed(world, provider, token, days
 
     assert world.payment(payment).pick("refunded", "refundable") == (0, 7500)
     assert world.funds() == (0, 0, 7500, 0)
-    assert Operation.load(refund["id"]).attention == "refund_owed"
+    assert Operation.with_id(refund["id"]).get().attention == "refund_owed"
 
 
 @pytest.mark.parametrize("capture", ["manual", "automatic"])
@@ -208,7 +208,7 @@ def test_a_blocked_payment_reaches_neither_provider_nor_ledger(world):
 
 
 def test_payments_in_one_instant_count_each_other(world, settings, monkeypatch):
-    monkeypatch.setattr(merging, "TURN_SECONDS", 0)  # The lanes overlap, as those of two processes do.
+    monkeypatch.setattr(merging, "TURN_SECONDS", 0)  # The workers overlap, as those of two processes do.
     settings.CARD_PAYMENTS_PER_HOUR = 1
     assert sorted(paid["status"] for paid in at_once(*[world.pay] * 12)) == ["blocked"] * 11 + ["captured"]
 

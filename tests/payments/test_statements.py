@@ -3,11 +3,12 @@ from datetime import UTC, date, datetime
 import pytest
 from django.db import DatabaseError
 
+from core.db.transaction import locking
 from core.refusals import Refused
 from ledger.chart import Code
 from ledger.close import close_month
 from ledger.models import Adjustment, Entry
-from payments import adjustments
+from payments.merchants import adjustments
 from payments.models import Merchant
 from tests.factories import MerchantFactory
 from tests.world import at_once
@@ -22,7 +23,8 @@ def draft(debit="adjustments", credit="available:shop", amount=100, **more):
 
 
 def adjust(adjustment):
-    return adjustments.adjust(adjustment, asked_by="ann", approved_by="bob")
+    with locking() as tx:
+        return adjustments.adjust(tx, adjustment, asked_by="ann", approved_by="bob")
 
 
 def test_a_statement_lists_each_line_of_what_a_merchant_is_owed(world):
@@ -85,7 +87,7 @@ def test_an_adjustment_posts_on_its_own_day_until_that_is_closed(world):
 
     posted = {entry.cause: entry.posted_at.date() for entry in Entry.objects.all()}
     assert posted == {early.id: date(2027, 1, 31), late.id: date(2027, 2, 1)}
-    assert Adjustment.load(late.id).dated == date(2027, 1, 31)
+    assert Adjustment.with_id(late.id).get().dated == date(2027, 1, 31)
 
 
 def test_no_adjustment_can_break_an_invariant(world):
@@ -122,7 +124,7 @@ def test_a_bad_adjustment_is_refused_by_name(quiet_world, details, complaint):
 
 
 def test_nobody_approves_their_own_adjustment(world):
-    with pytest.raises(Refused, match="second person"):
-        adjustments.adjust(draft(), asked_by="ann", approved_by="ann")
+    with pytest.raises(Refused, match="second person"), locking() as tx:
+        adjustments.adjust(tx, draft(), asked_by="ann", approved_by="ann")
     with pytest.raises(DatabaseError, match="approved_by_another"):  # Citus drops the error code of a COPY.
         draft(id="0" * 32, subledger=1, asked_by="ann", approved_by="ann").save(force_insert=True)

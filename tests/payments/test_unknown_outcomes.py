@@ -5,10 +5,11 @@ import pytest
 import requests
 from django.db import connections
 
-from core.locks import locked
-from core.models import FailedJobItem
-from payments import findings, pacing, runner
+from core.db.transaction import locking
+from core.models import FailedJobItem, Subledger
 from payments.models import Operation, ProviderPause
+from payments.operations import findings, rate_limits, runner
+from tests.transactions import on_record
 from tests.world import at_once
 
 
@@ -56,8 +57,9 @@ def test_once_the_provider_may_have_forgotten_the_key_nothing_is_sent_blind(worl
     operation = Operation.objects.get()
     assert (operation.status, world.moved()) == ("unknown", [])
     assert operation.attention == "no_outcome"
-    with locked(Operation, operation.id) as operation:
-        findings.resolve(operation, succeeded=False, reference="", reason="Not in the dashboard")
+    with locking(Subledger.of(operation.id)) as tx:
+        operation = tx.get(Operation, operation.id)
+        findings.resolve(tx, operation, succeeded=False, reference="", reason="Not in the dashboard")
     assert world.payment(payment)["status"] == "declined"
 
 
@@ -71,8 +73,9 @@ def test_stripe_is_asked_about_a_call_whose_key_it_has_forgotten(world):
 
 def test_a_success_that_arrives_after_a_person_said_failed_is_booked_and_flagged(world, provider):
     payment = world.pay(token="tok_lost_reply")
-    with locked(Operation, payment["operations"][0]["id"]) as operation:
-        findings.resolve(operation, succeeded=False, reference="", reason="Could not find it")
+    with locking(Subledger.of(payment["operations"][0]["id"])) as tx:
+        operation = tx.get(Operation, payment["operations"][0]["id"])
+        findings.resolve(tx, operation, succeeded=False, reference="", reason="Could not find it")
     world.advance()
 
     assert (world.payment(payment)["status"], world.funds()) == ("captured", (0, 1000, 0, 0))
@@ -82,8 +85,9 @@ def test_a_success_that_arrives_after_a_person_said_failed_is_booked_and_flagged
 @pytest.mark.parametrize("capture", ["manual", "automatic"])
 def test_a_decline_that_arrives_after_a_person_said_succeeded_undoes_it(world, provider, capture):
     payment = world.pay(1000, "tok_needs_action", capture)
-    with locked(Operation, payment["operations"][0]["id"]) as operation:
-        findings.resolve(operation, succeeded=True, reference="", reason="The guest says that it went through")
+    with locking(Subledger.of(payment["operations"][0]["id"])) as tx:
+        operation = tx.get(Operation, payment["operations"][0]["id"])
+        findings.resolve(tx, operation, succeeded=True, reference="", reason="The guest says that it went through")
     assert sum(world.funds()) == 1000
     requests.post(payment["action"]["redirect_url"], json={"result": "failed"}, timeout=10).raise_for_status()
     world.advance()
@@ -95,8 +99,9 @@ def test_a_decline_that_arrives_after_a_person_said_succeeded_undoes_it(world, p
 def test_a_refusal_takes_back_an_increment_that_a_person_said_succeeded(world, captured, remaining):
     world.provider = "adyen"
     payment = world.hold(1000, "tok_increment_refused")
-    with locked(Operation, world.on(payment, "increments", 500)["id"]) as increment:
-        findings.resolve(increment, succeeded=True, reference="", reason="It looks fine")
+    with locking(Subledger.of(world.on(payment, "increments", 500)["id"])) as tx:
+        increment = tx.get(Operation, world.on(payment, "increments", 500)["id"])
+        findings.resolve(tx, increment, succeeded=True, reference="", reason="It looks fine")
     world.on(payment, "captures", captured)
     world.advance()
 
@@ -106,13 +111,14 @@ def test_a_refusal_takes_back_an_increment_that_a_person_said_succeeded(world, c
 def test_a_worker_that_wakes_after_its_lease_changes_nothing(world, provider):
     payment = world.hold()
     capture = world.on(payment, "captures", 1000)
-    stalled = runner.claim_operation(capture["id"])
-    assert runner.claim_operation(capture["id"]) is None
+    stalled = on_record(capture["id"], lambda tx: runner.claim_operation(tx, capture["id"]))
+    assert on_record(capture["id"], lambda tx: runner.claim_operation(tx, capture["id"])) is None
     world.set_clock(world.now + timedelta(minutes=1))
     world.advance()
     history = world.payment(payment)["history"]
 
-    runner.record_reply(stalled, runner.ask_provider(stalled))
+    outcome = runner.ask_provider(stalled)
+    on_record(capture["id"], lambda tx: runner.record_reply(tx, stalled, outcome))
     assert (world.moved(), world.payment(payment)["history"]) == ([("capture", 1000)], history)
 
 
@@ -148,7 +154,7 @@ def test_a_pending_payment_ends_by_its_webhook(world, provider):
 def test_calls_wait_for_the_shared_rate_cap(world, settings, monkeypatch):
     settings.PROVIDER_CALLS_PER_SECOND = {"stripe": 1}
     waits = []
-    monkeypatch.setattr(pacing, "time", type("Time", (), {"sleep": waits.append, "monotonic": float}))
+    monkeypatch.setattr(rate_limits, "time", type("Time", (), {"sleep": waits.append, "monotonic": float}))
     statuses = [world.pay()["status"] for _ in range(12)]
 
     assert waits[0] == 0
@@ -165,8 +171,9 @@ def test_an_authentication_that_lapsed_during_our_downtime_ends_or_goes_to_a_per
     world.sim("faults", webhook_drop_rate=1)
     if webhooks_lost:
         world.advance(days=4)  # The provider gives up on the webhook about the lapse, and we ask for a cancel.
-        with locked(Operation, world.payment(payment)["operations"][1]["id"]) as cancel:
-            findings.resolve(cancel, succeeded=False, reference="", reason="Refused")
+        with locking(Subledger.of(world.payment(payment)["operations"][1]["id"])) as tx:
+            cancel = tx.get(Operation, world.payment(payment)["operations"][1]["id"])
+            findings.resolve(tx, cancel, succeeded=False, reference="", reason="Refused")
     world.sim("faults")
     world.advance(minutes=10)
 

@@ -5,9 +5,9 @@ import pytest
 import requests
 from django.db import connection
 
-from payments import notices
 from payments.models import Operation, ProviderEvent
 from payments.providers.base import DisputeNotice, DisputeStatus
+from payments.webhooks import matching
 from sandbox.trials import judge
 from tests.world import START, at_once
 
@@ -42,9 +42,9 @@ def test_one_event_delivered_five_times_at_once_credits_once(world, provider, in
 
 def test_an_event_whose_handler_crashed_is_kept_and_applied_later(world, provider, monkeypatch):
     payment = world.pay(4200, "tok_lost_reply")
-    apply = notices.apply
+    apply = matching.apply
     with monkeypatch.context() as patch:
-        patch.setattr(notices, "apply", lambda *notice: (apply(*notice), 1 / 0))
+        patch.setattr(matching, "apply", lambda *notice: (apply(*notice), 1 / 0))
         world.sim("tick")
     assert ProviderEvent.objects.get().status == "failed"
     assert (world.payment(payment)["status"], world.funds()) == ("processing", (0, 0, 0, 0))
@@ -122,7 +122,7 @@ def test_a_dispute_ends_the_same_in_every_order(world, story, status, disputed):
     for order in itertools.permutations(enumerate(story)):
         payment = world.pay(1000)
         for day, news in order * 2:
-            notices.apply("stripe", dispute_notice(payment, news, day))
+            matching.apply("stripe", dispute_notice(payment, news, day))
         payment = world.payment(payment)
         assert (payment["disputes"][0]["status"], *payment.pick("disputed", "unsettled")) == (
             (status, disputed, 1000 - disputed)
@@ -134,12 +134,12 @@ def test_news_of_a_dispute_under_its_payments_reference_is_not_a_second_dispute(
     world.provider, world.audit_at_end = "adyen", False
     payment = world.pay(1000)
     unnamed = {"reference": payment["provider_reference"], "payment_reference": ""}
-    with pytest.raises(notices.Unmatched):
-        notices.apply("adyen", dispute_notice(payment, "won", 1, **unnamed))
+    with pytest.raises(matching.Unmatched):
+        matching.apply("adyen", dispute_notice(payment, "won", 1, **unnamed))
 
-    notices.apply("adyen", dispute_notice(payment, "open", 0))
+    matching.apply("adyen", dispute_notice(payment, "open", 0))
     for day, news, pending in [(1, "won", 1000), (2, "lost", 600)]:
-        notices.apply("adyen", dispute_notice(payment, news, day, **unnamed))
+        matching.apply("adyen", dispute_notice(payment, news, day, **unnamed))
         assert world.funds() == (0, pending, 0, 0)
     assert len(world.payment(payment)["disputes"]) == 1
 

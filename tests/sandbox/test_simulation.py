@@ -8,10 +8,9 @@ from unittest.mock import patch
 import pytest
 from django.db import connection
 
-from core.locks import locked
 from ledger.models import Balance
-from payments import runner
 from payments.models import Operation
+from payments.operations import runner
 from sandbox.trials import judge, simulation, workload
 from sandbox.trials.simulation import simulate
 from sandbox.wipe import wipe_database
@@ -63,11 +62,9 @@ def without_the_stable_key():
 def without_the_conditional_claim():
     claim = runner.claim_operation
 
-    def claim_whoever_holds_it(operation_id):
-        with locked(Operation, operation_id) as operation:
-            operation.lease_until = None
-            operation.save()
-            return claim(operation_id)
+    def claim_whoever_holds_it(tx, operation_id):
+        tx.get(Operation, operation_id).lease_until = None
+        return claim(tx, operation_id)
 
     return patch.object(runner, "claim_operation", claim_whoever_holds_it)
 
@@ -90,13 +87,13 @@ def without_the_conditional_debit():
 
 @contextmanager
 def without_credit_once():
-    follow = purchases.follow
+    follow = purchases.sync_with_payment
 
-    def follow_as_if_new(wallet, purchase, payment):
-        purchase.status = "started" if purchase.status == "credited" else purchase.status
-        follow(wallet, purchase, payment)
+    def follow_as_if_new(tx, wallet, purchase, payment):
+        vars(purchase)["status"] = "started" if purchase.status == "credited" else purchase.status
+        follow(tx, wallet, purchase, payment)
 
-    with patch.object(purchases, "follow", follow_as_if_new), dropped(Lot, "credited_once"):
+    with patch.object(purchases, "sync_with_payment", follow_as_if_new), dropped(Lot, "credited_once"):
         yield
 
 

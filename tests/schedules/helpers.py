@@ -1,10 +1,11 @@
 from datetime import datetime
 from uuid import UUID
 
+from core.db.transaction import locking
 from core.ids import random_id
-from core.locks import locked
-from payments import findings
+from core.models import Subledger
 from payments.models import Operation
+from payments.operations import findings
 from schedules import services
 from schedules.models import Plan
 
@@ -63,13 +64,18 @@ def dashboard_refund(world, attempt, amount):
     world.advance(seconds=2)
 
 
+def latest_plan(booking):
+    return Plan.objects.filter(booking=booking).latest("number")
+
+
 def as_staff(service, *arguments, booking="b1", **options):
-    with locked(Plan, Plan.latest_for(booking).id) as plan:
-        service(plan, *arguments, **options)
+    with locking(Subledger.of(latest_plan(booking).id)) as tx:
+        plan = tx.get(Plan, latest_plan(booking).id)
+        service(tx, plan, *arguments, **options)
 
 
 def waive(amount):
-    as_staff(services.change, random_id(Plan.latest_for("b1").subledger), asked_by="staff", waive=amount)
+    as_staff(services.change, random_id(latest_plan("b1").subledger), asked_by="staff", waive=amount)
 
 
 def charge_id(plan, position=-1):
@@ -78,8 +84,9 @@ def charge_id(plan, position=-1):
 
 def resolve_as_failed(world):
     """A person declares that the one open operation moved no money."""
-    with locked(Operation, Operation.objects.get(ended_at=None).id) as operation:
-        findings.resolve(operation, succeeded=False, reference="", reason="Not at the provider")
+    with locking(Subledger.of(Operation.objects.get(ended_at=None).id)) as tx:
+        operation = tx.get(Operation, Operation.objects.get(ended_at=None).id)
+        findings.resolve(tx, operation, succeeded=False, reference="", reason="Not at the provider")
 
 
 def refund(world, amount, booking="b1", *, key="", **body):

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from core.clients import issue_key
+from core.api.clients import issue_key
 from core.models import Event, Request
 from payments.models import Merchant, Payment, RiskRule
 from schedules.models import Charge, Plan

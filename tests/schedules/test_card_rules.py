@@ -87,7 +87,9 @@ def test_cards_swapped_into_opening_plans_at_one_moment_count_each_other(world, 
 def test_a_swapped_card_starts_only_under_its_lock_and_a_lost_message_is_made_up(world):
     ProviderPause.objects.create(provider="stripe", reason="Incident")
     plan = world.book()
-    as_staff(services.change, random_id(Plan.load(plan["id"]).subledger), asked_by="staff", card=Card("tok_ok-2"))
+    as_staff(
+        services.change, random_id(Plan.with_id(plan["id"]).get().subledger), asked_by="staff", card=Card("tok_ok-2")
+    )
     assert (world.plan()["status"], times_sent("tok_ok-2")) == ("processing", 0)
     world.lose_messages()
     ProviderPause.objects.all().delete()

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from core.clients import issue_key
+from core.api.clients import issue_key
 from payments.models import Operation, ProviderPause
 from schedules import services
 from tests.factories import ClientFactory, MerchantFactory

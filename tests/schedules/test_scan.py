@@ -2,17 +2,19 @@
 
 import os
 from datetime import timedelta
+from functools import partial
 
 from django.db import connection, transaction
 from django.test import override_settings
 
 from core import limits
 from core.jobs import JOBS
-from payments import runner
 from payments.models import Operation
-from payments.pacing import BACKGROUND_SHARE
+from payments.operations import runner
+from payments.operations.rate_limits import BACKGROUND_SHARE
 from schedules.models import Charge
 from tests.schedules.helpers import LATER, attempts, cancel, charges, due, parts
+from tests.transactions import on_record
 from tests.world import at_once
 
 scan = JOBS["scan_charges"]
@@ -67,7 +69,9 @@ def test_killed_workers_hold_up_nobody_and_their_charges_are_collected_once(worl
     scan()
     [collect] = world.take_messages()
     collect()
-    killed_before_calling, killed_after_calling = (runner.claim_operation(op.id) for op in Operation.objects.all()[:2])
+    killed_before_calling, killed_after_calling = (
+        on_record(op.id, partial(runner.claim_operation, operation_id=op.id)) for op in Operation.objects.all()[:2]
+    )
     runner.ask_provider(killed_after_calling)
     world.work()
     assert (len(bookings_with("succeeded")), len(bookings_with("in_progress"))) == (3, 2)
@@ -144,7 +148,7 @@ def test_the_scans_claim_is_the_declared_transition(world):
     declared = {step.source: step.target for step in Charge().get_all_status_transitions() if step.name == "queue"}
     assert scan() == len(declared)
     for status, charge in before.items():
-        assert Charge.load(charge.id).status == declared.get(status, status)
+        assert Charge.with_id(charge.id).get().status == declared.get(status, status)
 
 
 def add_waiting_charges(count):

@@ -3,10 +3,12 @@ from functools import partial
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from core.db.group_commit import Step, commit_together
 from core.ids import random_id
-from core.locks import Work, home_of, together
-from payments import runner
+from core.models import Subledger
 from payments.models import Operation
+from payments.operations import runner
+from payments.risk import paying_with
 from payments.routing import Card
 from tests.factories import PackFactory
 from wallets import purchases
@@ -19,18 +21,19 @@ def statements_to_buy(pack, players):
     def buying(player):
         home, card = player_subledger(player), Card(f"tok_ok-{player}")
         purchase_id = random_id(home.id)
-        return Work(
-            partial(purchases.buy, player, purchase_id, pack.id, "EUR", card), [home], [purchase_id, card.token]
-        )
+        buy = partial(purchases.buy, player=player, purchase_id=purchase_id, pack_id=pack.id, currency="EUR", card=card)
+        return Step(buy, [home, *paying_with(card)["also_lock"]], [purchase_id, card.token])
 
     def on(operation_id, step, *arguments):
-        return Work(partial(step, *arguments), [home_of(operation_id)], [operation_id])
+        return Step(lambda tx: step(tx, *arguments), [Subledger.of(operation_id)], [operation_id])
 
     with CaptureQueriesContext(connection) as queries:
-        together([buying(player) for player in players])
+        commit_together([buying(player) for player in players])
         ids = Operation.objects.filter(status="queued").values_list("id", flat=True)
-        claims = together([on(id_, runner.claim_operation, id_) for id_ in ids])
-        together([on(claim.operation.id, runner.record_reply, claim, runner.ask_provider(claim)) for claim in claims])
+        claims = commit_together([on(id_, runner.claim_operation, id_) for id_ in ids])
+        commit_together(
+            [on(claim.operation.id, runner.record_reply, claim, runner.ask_provider(claim)) for claim in claims]
+        )
     return len(queries)
 
 

@@ -1,8 +1,9 @@
 import pytest
 
-from core.locks import locked
-from payments import findings
+from core.db.transaction import locking
+from core.models import Subledger
 from payments.models import Operation
+from payments.operations import findings
 from tests.world import at_once
 
 
@@ -100,8 +101,9 @@ def test_a_refund_that_succeeds_after_it_failed_takes_the_credits_again(world, p
     bought = player.buy(bonus=100)
     world.sim("faults", lost_reply_rate=1)
     [refund] = player.refund_card(bought)["refunds"]
-    with locked(Operation, refund["id"]) as operation:
-        findings.resolve(operation, succeeded=False, reference="", reason="Not on the dashboard")
+    with locking(Subledger.of(refund["id"])) as tx:
+        operation = tx.get(Operation, refund["id"])
+        findings.resolve(tx, operation, succeeded=False, reference="", reason="Not on the dashboard")
     assert player.spend(400)["balance"] == 700
 
     world.sim("faults")

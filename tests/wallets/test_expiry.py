@@ -1,7 +1,7 @@
 from datetime import timedelta
 
 from ledger.models import Entry
-from wallets import selectors
+from wallets import lots
 
 
 def expired():
@@ -31,15 +31,15 @@ def test_a_spend_between_the_jobs_read_and_its_write_costs_no_paid_credits(world
     player.buy(credits=500)
     player.grant(100, hours=1)
     in_time, too_late = world.now, world.now + timedelta(hours=2)
-    locked = selectors.locked
+    expire = lots.expire
 
     def spend_first(*wallet):
         world.set_clock(in_time)  # The spend read the clock before the lot lapsed.
         assert player.spend(70).http == 201
         world.set_clock(too_late)
-        return locked(*wallet)
+        return expire(*wallet)
 
-    monkeypatch.setattr(selectors, "locked", spend_first)
+    monkeypatch.setattr(lots, "expire", spend_first)
     world.set_clock(too_late)
     world.run_job("expire_lots")
     assert (expired(), player.lots) == ([30], [500, 0])

@@ -6,9 +6,11 @@ from datetime import timedelta
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from core.db.transaction import locking
 from core.ids import random_id
-from core.locks import locked
+from core.models import Subledger
 from ledger.models import Entry
+from tests.transactions import wallet_of
 from tests.wallets.test_reports import write_off
 from wallets import services, spends
 from wallets.models import Spend, Wallet
@@ -18,14 +20,16 @@ PURCHASES = 12
 
 
 def grant(player, credits, expires_at=None, *, times=1):
-    with locked(Wallet, Wallet.of(player.name).id) as wallet:
+    with locking(Subledger.of(wallet_of(player.name).id)) as tx:
+        wallet = tx.get(Wallet, wallet_of(player.name).id)
         for _ in range(times):
-            services.grant(player.name, random_id(wallet.subledger), credits, "Daily gift", expires_at)
+            services.grant(tx, player.name, random_id(wallet.subledger), credits, "Daily gift", expires_at)
 
 
 def refund_item(spent):
-    with locked(Spend, spent["id"]) as record:
-        spends.refund(Wallet.of(spent["player"]), record, "Asked")
+    with locking(Subledger.of(spent["id"])) as tx:
+        record = tx.get(Spend, spent["id"])
+        spends.refund(tx, wallet_of(spent["player"]), record, "Asked")
 
 
 @contextmanager

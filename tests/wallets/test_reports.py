@@ -2,9 +2,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from core.locks import locked
+from core.db.transaction import locking
+from core.models import Subledger
 from core.refusals import Refused
 from tests.factories import PackFactory
+from tests.transactions import wallet_of
 from tests.world import at_once
 from wallets import services, valuation
 from wallets.models import Wallet
@@ -19,8 +21,9 @@ def liability(world, dates=""):
 
 
 def write_off():
-    with locked(Wallet, Wallet.of("p1").id) as wallet:
-        return services.write_off_debt(wallet, "Gone for a year")
+    with locking(Subledger.of(wallet_of("p1").id)) as tx:
+        wallet = tx.get(Wallet, wallet_of("p1").id)
+        return services.write_off_debt(tx, wallet, "Gone for a year")
 
 
 def test_the_liability_rolls_forward_with_paid_and_free_credits_apart(world):

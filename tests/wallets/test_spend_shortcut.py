@@ -1,7 +1,7 @@
 import pytest
 from django.test import Client as Browser
 
-from core.clients import issue_key
+from core.api.clients import issue_key
 from tests.factories import ClientFactory
 
 BODY = '{"item": "sword", "expected_price": 3}'

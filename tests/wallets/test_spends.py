@@ -1,14 +1,12 @@
 import socket
 from collections import Counter
 from datetime import timedelta
+from functools import partial
 
-from core import idempotency
-from core.clients import issue_key
-from core.locks import commit
+from core.api.clients import issue_key
 from core.models import Request
 from tests.factories import ClientFactory
 from tests.world import at_once
-from wallets import spends
 from wallets.models import Lot, Spend
 
 
@@ -71,16 +69,14 @@ def test_a_spend_and_any_other_request_to_its_wallet_cannot_share_a_key(world, p
     assert (player.spend(30, key="spent"), player.holds) == (spent, {"free": 70})
 
 
-def test_a_refusal_is_not_stored_under_a_key_that_a_spend_has_just_taken(world, player, monkeypatch):
-    def commit_and_then_spend(*arguments, **options):
-        try:
-            return commit(*arguments, **options)
-        finally:
-            spends.spend([(world.client.pk, spends.Order("p1", "sword", 30, "k"))])
-
+def test_a_refusal_and_a_spend_that_race_for_a_key_cannot_both_have_it(world, player):
     world.grant(100)
-    monkeypatch.setattr(idempotency, "commit", commit_and_then_spend)
-    assert world.post("wallets/p1/spends/none/refund", {"reason": "Asked"}, key="k")["code"] == "idempotency_key_reused"
+    for key in "abcde":
+        refusal, spend = at_once(
+            partial(world.post, "wallets/p1/spends/none/refund", {"reason": "Asked"}, key=key),
+            partial(player.spend, 1, key=key),
+        )
+        assert (refusal.http, spend.http) in [(404, 422), (422, 201)]
 
 
 def test_a_refusal_is_still_replayed_after_pruning(world, player):

@@ -4,9 +4,10 @@ import itertools
 
 import pytest
 
-from core.locks import locked
-from payments import findings
+from core.db.transaction import locking
+from core.models import Subledger
 from payments.models import Operation
+from payments.operations import findings
 from tests.wallets.test_reports import liability, write_off
 
 
@@ -81,8 +82,9 @@ def test_a_refund_that_succeeds_after_it_failed_empties_the_wallet_again(world, 
     player.spend(150)
     world.sim("faults", lost_reply_rate=1)
     [refund] = player.refund_card(bought)["refunds"]
-    with locked(Operation, refund["id"]) as operation:
-        findings.resolve(operation, succeeded=False, reference="", reason="Not on the dashboard")
+    with locking(Subledger.of(refund["id"])) as tx:
+        operation = tx.get(Operation, refund["id"])
+        findings.resolve(tx, operation, succeeded=False, reference="", reason="Not on the dashboard")
     assert player.holds == {"paid": 1000, "free": 50}
     world.sim("faults")
     world.advance(minutes=1)

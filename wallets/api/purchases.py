@@ -6,8 +6,8 @@ import msgspec
 
 from core.api.paging import Page, PageQuery, newest_first
 from core.api.routing import ApiRequest, Routes, found
+from core.db.transaction import Transaction, reading
 from core.fields import Amount, AmountOrZero, Body, Currency, Name, Text, check_currency, fill
-from core.locks import one_snapshot
 from core.models import Scope, Subledger
 from core.refusals import Refusal, Refused
 from payments.api.merchants import merchant_for
@@ -16,6 +16,7 @@ from payments.providers.base import Kind
 from payments.risk import paying_with
 from payments.routing import Card
 from wallets import purchases
+from wallets.api.keys import once_in_wallet
 from wallets.models import Pack, Purchase, Wallet, player_subledger
 
 route = Routes(Scope.WALLETS, platform_only=True)
@@ -85,11 +86,10 @@ class PurchaseView(msgspec.Struct):
     created_at: datetime
 
 
-@one_snapshot()
-def _show(purchase_id: UUID) -> PurchaseView:
-    purchase = Purchase.load(purchase_id)
-    payment = purchases.payment_for(purchase)
-    refunds = Operation.of(payment, kind=Kind.REFUND)
+def _show(tx: Transaction, purchase_id: UUID) -> PurchaseView:
+    purchase = tx.get(Purchase, purchase_id)
+    payment = purchases.payment_for(tx, purchase)
+    refunds = Operation.of(tx, payment, kind=Kind.REFUND)
     return fill(
         PurchaseView,
         purchase,
@@ -97,7 +97,7 @@ def _show(purchase_id: UUID) -> PurchaseView:
         player=payment.reference,
         payment_status=payment.status,
         refunds=[fill(RefundView, row, status="pending" if row.is_open else row.status) for row in refunds],
-        refund_offer=purchases.offer(purchase, payment),
+        refund_offer=purchases.offer(tx, purchase, payment),
     )
 
 
@@ -106,14 +106,15 @@ def create_pack(call: ApiRequest, body: NewPack) -> PackView:
     """Safe to repeat: the same details again give the same pack."""
     for currency in body.prices:
         check_currency(currency, "prices")
-    details = msgspec.structs.asdict(body) | {"merchant": merchant_for(call, body.merchant)}
+    with reading() as tx:
+        details = msgspec.structs.asdict(body) | {"merchant": merchant_for(tx, call, body.merchant)}
 
-    def act(_: object) -> None:
-        pack, _ = Pack.objects.get_or_create(pk=body.id, defaults=details)
+    def act(tx: Transaction, _: object) -> None:
+        pack = Pack.objects.get_or_create(pk=body.id, defaults=details)[0]
         if any(getattr(pack, name) != value for name, value in details.items()):
             raise Refused(Refusal.ALREADY_EXISTS)
 
-    return call.once_if_keyed(Subledger.named("pack", body.id), act, lambda _: get_pack(call, body.id))
+    return call.once_if_keyed(Subledger.named("pack", body.id), act, lambda tx, _: get_pack(call, body.id))
 
 
 @route("GET", "packs/<pack>")
@@ -125,10 +126,10 @@ def get_pack(call: ApiRequest, pack: Name) -> PackView:
 def buy_pack(call: ApiRequest, player: Name, body: NewPurchase) -> PurchaseView:
     """Charges the card and credits the wallet. It stays `started` while the outcome is unknown."""
 
-    def act(purchase_id: UUID) -> None:
-        purchases.buy(player, purchase_id, body.pack, body.currency, body.card, body.reference or "")
+    def act(tx: Transaction, purchase_id: UUID) -> None:
+        purchases.buy(tx, player, purchase_id, body.pack, body.currency, body.card, body.reference or "")
 
-    return call.once(player_subledger(player), act, _show, wait=True, **paying_with(body.card))
+    return once_in_wallet(call, player, act, _show, wait=True, **paying_with(body.card))
 
 
 @route("GET", "wallets/<player>/purchases")
@@ -137,20 +138,24 @@ def list_purchases(call: ApiRequest, player: Name, query: PurchaseQuery) -> Page
     rows = Purchase.within(player_subledger(player).id)
     if query.reference is not None:
         rows = rows.filter(reference=query.reference)
-    return newest_first(call, query, rows, lambda row: _show(row.id))
+    with reading() as tx:
+        return newest_first(call, query, rows, lambda row: _show(tx, row.id))
 
 
 @route("GET", "wallets/<player>/purchases/<purchase>")
 def get_purchase(call: ApiRequest, player: Name, purchase: Name) -> PurchaseView:
-    return _show(found(found(Wallet.of(player)).own(Purchase, purchase)).id)
+    with reading() as tx:
+        return _show(tx, found(found(Wallet.of(tx, player)).own(tx, Purchase, purchase)).id)
 
 
 @route("POST", "wallets/<player>/purchases/<purchase>/refund", keyed=True, fingerprint="refund_purchase")
 def refund_purchase(call: ApiRequest, player: Name, purchase: Name, body: NewCardRefund) -> PurchaseView:
     """Refunds the paid credits that the player still has to the card, and takes back the unspent bonus."""
 
-    def act(refund_id: UUID) -> None:
-        wallet = found(Wallet.of(player))
-        purchases.refund(wallet, found(wallet.own(Purchase, purchase)), refund_id, body.reason, body.expected_amount)
+    def act(tx: Transaction, refund_id: UUID) -> None:
+        wallet = found(Wallet.of(tx, player))
+        purchases.refund(
+            tx, wallet, found(wallet.own(tx, Purchase, purchase)), refund_id, body.reason, body.expected_amount
+        )
 
-    return call.once(player_subledger(player), act, lambda _: _show(UUID(purchase)), wait=True)
+    return once_in_wallet(call, player, act, lambda tx, _: _show(tx, UUID(purchase)), wait=True)

@@ -4,20 +4,25 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 from django.conf import settings
+from django.db import connection
 
 from core import limits
 from core.api.openapi import one_of
 from core.api.paging import Page, PageQuery, newest_first
 from core.api.routing import ApiRequest, Routes, found
+from core.db.group_commit import GroupCommit
+from core.db.locks import LockBusy, lock_attempts
+from core.db.transaction import Transaction, reading
 from core.fields import Amount, Body, Name, Text, fill
-from core.merging import Merged
 from core.models import Scope
 from core.refusals import Refused
 from wallets import spends
-from wallets.models import ItemPrice, Spend, Wallet, player_subledger
+from wallets.api.keys import once_in_wallet
+from wallets.models import ItemPrice, Spend, Wallet
 from wallets.spends import Answer, Order, SpendView
 
 route = Routes(Scope.WALLETS, platform_only=True)
+BUSY = LockBusy()
 
 
 class NewSpend(Body):
@@ -77,24 +82,39 @@ def _take_tokens(requests: Sequence[SpendRequest]) -> None:
         request.waits[player] = wait
 
 
-def _spend_within_limits(requests: Sequence[SpendRequest]) -> list[list[Answer]]:
+def _spend_singly(requests: Sequence[SpendRequest], *, wait: bool) -> list[Answer | LockBusy]:
     _take_tokens(requests)
-    admitted = [(it.client_id, order) for it in requests for order in it.orders if not it.waits[order.player]]
-    answers = iter(spends.spend(admitted))
+    admitted = [(it.client_id, it.orders[0]) for it in requests if not it.waits[it.orders[0].player]]
+    answers = iter(spends.spend(admitted, wait=wait))
     return [
-        [Answer(limits.too_fast(wait)) if (wait := it.waits[order.player]) else next(answers) for order in it.orders]
-        for it in requests
+        Answer(limits.too_fast(delay)) if (delay := it.waits[it.orders[0].player]) else next(answers) for it in requests
     ]
 
 
-_spend_with_others = Merged(_spend_within_limits)  # Concurrent requests share one statement and one commit.
+_spend_with_others = GroupCommit[SpendRequest, Answer](_spend_singly)  # They share one statement and one commit.
+
+
+def _spend_batch(request: SpendRequest) -> list[SpendView | Refused]:
+    """The spends of a wallet that is locked are tried again after the others, apart from any other request."""
+    _take_tokens([request])
+    outcomes: list[SpendView | Refused] = [
+        limits.too_fast(delay) if (delay := request.waits[order.player]) else BUSY for order in request.orders
+    ]
+    for wait in lock_attempts():
+        if not (left := [place for place, outcome in enumerate(outcomes) if outcome is BUSY]):
+            break
+        asked = [(request.client_id, request.orders[place]) for place in left]
+        for place, answer in zip(left, spends.spend(asked, wait=wait), strict=True):
+            outcomes[place] = BUSY if isinstance(answer, LockBusy) else answer.outcome
+        connection.close()
+    return outcomes
 
 
 @route("POST", "wallets/<player>/spends", 201, keyed=True, fingerprint="spend")
 def spend_credits(call: ApiRequest, player: Name, body: NewSpend) -> SpendView:
     """Takes free credits first, soonest expiry first, and then paid ones, oldest first."""
     order = Order(player, body.item, body.expected_price, call.key_text)
-    [(outcome, call.replayed)] = _spend_with_others(SpendRequest(call.client.pk, [order]))
+    outcome, call.replayed = _spend_with_others(SpendRequest(call.client.pk, [order]))
     if isinstance(outcome, Refused):
         raise outcome
     return outcome
@@ -103,10 +123,8 @@ def spend_credits(call: ApiRequest, player: Name, body: NewSpend) -> SpendView:
 @route("POST", "spends/batch")
 def spend_in_batch(call: ApiRequest, body: Batch) -> BatchResults:
     """Each spend is judged on its own. The batch counts once against each of its players' rate limits."""
-    [answers] = _spend_within_limits([SpendRequest(call.client.pk, body.spends)])
-    return BatchResults(
-        [RefusedSpend(it.refusal.code, str(it)) if isinstance(it, Refused) else it for it, _ in answers]
-    )
+    outcomes = _spend_batch(SpendRequest(call.client.pk, body.spends))
+    return BatchResults([RefusedSpend(it.refusal.code, str(it)) if isinstance(it, Refused) else it for it in outcomes])
 
 
 @route("GET", "spends/undelivered")
@@ -115,35 +133,42 @@ def list_undelivered_spends(call: ApiRequest, query: PageQuery) -> Page[SpendVie
     return newest_first(call, query, spends.undelivered(), lambda spent: fill(SpendView, spent))
 
 
-def _find(player: str, spend: str) -> tuple[Wallet, Spend]:
-    wallet = found(Wallet.of(player))
-    return wallet, found(wallet.own(Spend, spend))
+def _find(tx: Transaction, player: str, spend: str) -> tuple[Wallet, Spend]:
+    wallet = found(Wallet.of(tx, player))
+    return wallet, found(wallet.own(tx, Spend, spend))
+
+
+def _show(tx: Transaction, player: str, spend: str) -> SpendView:
+    return fill(SpendView, _find(tx, player, spend)[1], player=player)
 
 
 @route("GET", "wallets/<player>/spends/<spend>")
 def get_spend(call: ApiRequest, player: Name, spend: Name) -> SpendView:
     """`balance` is the wallet's just after the spend."""
-    return fill(SpendView, _find(player, spend)[1], player=player)
+    with reading() as tx:
+        return _show(tx, player, spend)
 
 
 @route("POST", "wallets/<player>/spends/<spend>/delivery", keyed=False, fingerprint="report_delivery")
 def report_delivery(call: ApiRequest, player: Name, spend: Name, body: DeliveryReport) -> SpendView:
     """From the inventory service. `failed` returns the credits, and so needs an `Idempotency-Key`."""
-    once = call.once if body.result == "failed" else call.once_if_keyed
-    return once(
-        player_subledger(player),
-        lambda _: spends.report_delivery(*_find(player, spend), body.result),
-        lambda _: get_spend(call, player, spend),
+    return once_in_wallet(
+        call,
+        player,
+        lambda tx, _: spends.report_delivery(tx, *_find(tx, player, spend), body.result),
+        lambda tx, _: _show(tx, player, spend),
+        needs_key=body.result == "failed",
     )
 
 
 @route("POST", "wallets/<player>/spends/<spend>/refund", keyed=True, fingerprint="refund_spend")
 def refund_spend(call: ApiRequest, player: Name, spend: Name, body: ItemRefund) -> SpendView:
     """Returns the credits to the lots that they came from. A consumed item is refused, unless overridden."""
-    return call.once(
-        player_subledger(player),
-        lambda _: spends.refund(*_find(player, spend), body.reason, even_if_consumed=body.even_if_consumed),
-        lambda _: get_spend(call, player, spend),
+    return once_in_wallet(
+        call,
+        player,
+        lambda tx, _: spends.refund(tx, *_find(tx, player, spend), body.reason, even_if_consumed=body.even_if_consumed),
+        lambda tx, _: _show(tx, player, spend),
     )
 
 

@@ -7,7 +7,7 @@ import django_fsm
 from django.db import migrations, models
 
 import core.clock
-import core.records
+import core.db.records
 
 
 class Migration(migrations.Migration):
@@ -251,7 +251,7 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "purchase",
-                    core.records.Sibling(
+                    core.db.records.Sibling(
                         on_delete=django.db.models.deletion.PROTECT, related_name="refunds", to="wallets.purchase"
                     ),
                 ),

@@ -1,11 +1,9 @@
 -- A spend, whole: its key, the debit, the lots, the entries and the event, for any number of spends at once.
 -- Each is judged on its own, and one player's apply in the order given. A key that is known already gets no row back.
-DROP TYPE IF EXISTS wallet_made CASCADE;
-CREATE TYPE wallet_made AS (
-    id uuid, subledger bigint, player text, client bigint, key text, item text, price bigint, balance bigint, lots bigint[]
-);
-
-CREATE OR REPLACE FUNCTION wallet_spend(orders jsonb, now timestamptz, remind timestamptz)
+-- Without `wait`, the spends of a wallet that another transaction holds are refused as 'busy', and nothing is stored.
+-- `migrations/0002_spend.sql` made the type `wallet_made`, which has the columns of a new spend and its player.
+DROP FUNCTION IF EXISTS wallet_spend(jsonb, timestamptz, timestamptz);
+CREATE OR REPLACE FUNCTION wallet_spend(orders jsonb, now timestamptz, remind timestamptz, wait boolean DEFAULT true)
 RETURNS TABLE (place bigint, refused text, in_wallet bigint)
 LANGUAGE plpgsql
 -- A plan is made once, perhaps while the tables are empty, and must still suit them when they are huge.
@@ -18,6 +16,7 @@ DECLARE
         SELECT id, paid, remaining, expires_at FROM wallets_lot
         WHERE subledger = wallet AND has_credits ORDER BY paid, expires_at, id;
     owners bigint[];
+    busy bigint[];
     ids uuid[];
     seen uuid[];
     asked record;
@@ -32,9 +31,12 @@ DECLARE
     left_in_lots bigint[];
     made wallet_made[];
     legs ledger_leg[];
+    events jsonb;
 BEGIN
-    SELECT array_agg(subledger), array_agg(id), count(core_lock(subledger, 'player:' || player)) INTO owners, ids FROM (
-        SELECT * FROM jsonb_to_recordset(orders) AS (id uuid, subledger bigint, player text) ORDER BY subledger
+    SELECT array_agg(subledger), array_agg(id), array_agg(subledger) FILTER (WHERE NOT is_locked) INTO owners, ids, busy
+    FROM (
+        SELECT id, subledger, core_lock(subledger, 'player:' || player, wait) AS is_locked
+        FROM jsonb_to_recordset(orders) AS (id uuid, subledger bigint, player text) ORDER BY subledger
     ) AS in_lock_order;
 
     -- Each test of `owners` names the shards for Citus, as in ledger_post.
@@ -52,6 +54,12 @@ BEGIN
             SELECT id FROM core_request WHERE id = ANY (ids) AND (subledger = ANY (owners) OR owners IS NULL)
         )) ORDER BY subledger, ordinality
     LOOP
+        place := asked.ordinality;
+        IF asked.subledger = ANY (busy) THEN
+            refused := 'busy';
+            RETURN NEXT;
+            CONTINUE;
+        END IF;
         CONTINUE WHEN asked.id = ANY (seen);
         seen := seen || asked.id;
         IF asked.subledger IS DISTINCT FROM wallet THEN
@@ -68,7 +76,6 @@ BEGIN
             END LOOP;
         END IF;
 
-        place := asked.ordinality;
         refused := CASE
             WHEN asked.frozen OR asked.credits < 0 THEN 'wallet_blocked'
             WHEN asked.listed_price <> asked.price THEN 'price_changed'
@@ -127,10 +134,11 @@ BEGIN
         INSERT INTO wallets_spend (id, subledger, client_id, key, created_at, item, price, balance, lots, status, remind_at)
         SELECT id, subledger, client, key, now, item, price, balance, lots, 'pending', remind FROM unnest(made);
 
-        INSERT INTO core_event (subledger, type, merchant, created_at, data)
-        SELECT subledger, 'spend.created', '', now,
-            jsonb_build_object('id', id, 'player', player, 'item', item, 'price', price)
-        FROM unnest(made);
+        SELECT jsonb_agg(jsonb_build_object(
+            'subledger', subledger, 'type', 'spend.created', 'created_at', now,
+            'data', jsonb_build_object('id', id, 'player', player, 'item', item, 'price', price)
+        )) INTO events FROM unnest(made);
+        PERFORM core_emit(events);
 
         PERFORM ledger_post(legs, now);
     END IF;

@@ -16,7 +16,7 @@ from core.money import display
 from ledger import calendar
 from ledger.chart import Code
 from ledger.models import Adjustment
-from payments import adjustments
+from payments.merchants import adjustments
 
 ACCOUNTS = [("", "")] + [(code.value, f"{code}: {code.label}") for code in Code if code in adjustments.ADJUSTABLE]
 PARTY_HELP = "The merchant's ID or the provider's name, if the account has one."
@@ -37,7 +37,7 @@ class Adjusting(Action):
 
     def post(self, draft: Adjustment) -> Effect:
         # Until someone approves, this is only a rehearsal.
-        adjustments.adjust(draft, asked_by=str(self.user), approved_by=str(self.approver or "a second person"))
+        adjustments.adjust(self.tx, draft, asked_by=str(self.user), approved_by=str(self.approver or "a second person"))
         return Effect(_describe(draft), Amount(draft.amount, draft.currency))
 
 

@@ -72,7 +72,7 @@ class Resolution(BreakAction):
         return super().offered(target) and allows(target)
 
     def run(self) -> Effect:
-        legs = resolutions.resolve(self.target.id, self.ending, reason=self.reason, by=str(self.user))
+        legs = resolutions.resolve(self.tx, self.target.id, self.ending, reason=self.reason, by=str(self.user))
         if self.ending == Break.Status.DISMISSED:
             return Effect("Closes the break, and books nothing.")
         account = resolutions.ACCOUNTS[self.ending]

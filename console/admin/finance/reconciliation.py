@@ -151,7 +151,7 @@ class ConfirmArrival(Action):
     def run(self) -> Effect:
         currency = self.target.currency
         amount = self.minor("amount", currency) if self.cleaned_data["amount"] else 0
-        bank.confirm_arrival(self.target.id, amount, by=str(self.user))
+        bank.confirm_arrival(self.tx, self.target.id, amount, by=str(self.user))
         gap = abs(amount - abs(self.target.amount))
         ending = f", and opens a break of {display(gap, currency)}" if gap else ""
         side = "arrived at" if self.target.amount > 0 else "gone from"

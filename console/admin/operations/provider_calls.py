@@ -16,11 +16,12 @@ from console.kit.display import Story, Table, moment, words
 from console.kit.records import RecordAdmin, Tab, admin_of
 from console.models import StaffAction
 from console.roles import AGENTS, MANAGERS, Role
+from core.db.transaction import reading
 from core.exports import Amount
 from core.money import display
 from core.refusals import Invalid, Refusal, Refused
-from payments import findings, runner, turns
 from payments.models import LostCall, Operation, Payment, Step
+from payments.operations import findings, queue, runner
 from payments.providers.base import Kind, Outcome
 from wallets.models import Purchase
 
@@ -63,7 +64,7 @@ class CheckWithProvider(Action):
         operation = self.unanswered(self.target)
         if not operation:
             raise Refused(Refusal.ALREADY_RESOLVED)
-        turns.start(operation)
+        queue.start(self.tx, self.tx.get(Operation, operation.id))
         return Effect(f"Asks {words(operation.provider)} about the {_named(operation)}. No money can move twice.")
 
 
@@ -112,7 +113,7 @@ class Resolve(Finding):
     def run(self) -> Effect:
         self.require_offered("There is no outcome to give or to correct here.")
         finding, reference = self.cleaned_data["finding"], self.cleaned_data["reference"]
-        self.record(self.target, **self.claim(), reason=self.reason, found=self.found)
+        self.record(self.tx, self.target, **self.claim(), reason=self.reason, found=self.found)
         return self.effect(
             f"Books the {_named(self.target)} as {finding}{f', under {reference}' if reference else ''}."
         )
@@ -138,10 +139,11 @@ class SendAgain(Finding):
 
     @classmethod
     def offered(cls, target: Operation) -> bool:
-        return runner.may_be_sent_again(target)
+        with reading() as tx:
+            return runner.may_be_sent_again(tx, target)
 
     def run(self) -> Effect:
-        findings.send_again(self.target, self.reason)
+        findings.send_again(self.tx, self.target, self.reason)
         provider = words(self.target.provider)
         return self.effect(
             f"Sends the {_named(self.target)} to {provider} again. If {provider}'s dashboard shows it already,"
@@ -161,7 +163,8 @@ class MarkHandled(Action):
 
     def run(self) -> Effect:
         self.require_offered("There is nothing to mark here.")
-        Operation.within(self.target.subledger).filter(pk=self.target.pk).update(attention="")
+        self.target.attention = ""
+        self.tx.save(self.target)
         return Effect(f"Takes the {_named(self.target)} off the work list. No money moves.")
 
 

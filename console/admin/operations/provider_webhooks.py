@@ -11,8 +11,8 @@ from console.kit.display import Link, Reference, Story, search_link, words
 from console.kit.records import RecordAdmin
 from console.roles import MANAGERS
 from core.refusals import Refusal, Refused
-from payments import inbox
 from payments.models import ProviderEvent
+from payments.webhooks import inbox
 
 
 class ReplayWebhook(Action):
@@ -24,12 +24,12 @@ class ReplayWebhook(Action):
         return target.status not in (ProviderEvent.Status.APPLIED, ProviderEvent.Status.DISMISSED)
 
     def lock(self) -> None:
-        list(ProviderEvent.within(self.target.subledger).select_for_update().filter(pk=self.target.pk))
+        self.target = ProviderEvent.with_id(self.target.pk).select_for_update().first()
 
     def run(self) -> Effect:
         self.require_offered(f"The webhook is {self.target.status} already.")
-        inbox.apply(self.target.pk)
-        self.reload()
+        inbox.apply(self.tx, self.target.pk)
+        self.lock()
         if self.offered(self.target):
             problem = self.target.problem or "No payment or payout has this reference."
             raise Refused(Refusal.BLOCKED, f"It would still end as {self.target.status}: {problem}")

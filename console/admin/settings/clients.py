@@ -14,7 +14,7 @@ from console.kit.display import Badge, Link, Story, Table, link, words
 from console.kit.records import RecordAdmin
 from console.roles import OPERATORS, Role
 from core import clock
-from core.clients import issue_key
+from core.api.clients import issue_key
 from core.models import Client, Request, Scope
 from core.refusals import Refusal
 

@@ -1,3 +1,5 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
@@ -8,6 +10,7 @@ from console.kit.card_numbers import refuse_card_numbers
 from console.kit.display import moment
 from console.roles import AGENTS, MANAGERS
 from core import clock, fields
+from core.db.transaction import reading
 from core.exports import Amount
 from core.money import display, to_major
 from core.refusals import Invalid, Refusal, Refused
@@ -18,10 +21,15 @@ from schedules.models import Charge, Plan
 from schedules.state import PlanState
 
 
-def next_charge(plan: Plan) -> Charge | None:
+@contextmanager
+def reading_plan(plan: Plan) -> Iterator[PlanState]:
+    with reading() as tx:
+        yield PlanState.load(tx, plan)
+
+
+def next_charge(state: PlanState) -> Charge | None:
     """The one that staff may retry or move, which is none while an outcome is unknown."""
-    state = PlanState.load(plan)
-    return next(iter(state.unpaid), None) if plan.is_live and not state.running else None
+    return next(iter(state.unpaid), None) if state.plan.is_live and not state.running else None
 
 
 class PlanAction(Action):
@@ -32,11 +40,15 @@ class PlanAction(Action):
     def offered(cls, target: Plan) -> bool:
         return target.is_live
 
+    @property
+    def state(self) -> PlanState:
+        return PlanState.load(self.tx, self.target)
+
     def money(self, amount: int) -> str:
         return display(amount, self.target.currency)
 
     def charge(self) -> Charge:
-        if charge := next_charge(self.target):
+        if charge := next_charge(self.state):
             return charge
         raise Refused(Refusal.PAYMENT_PROCESSING, "No charge is waiting, or the last one has no outcome yet.")
 
@@ -46,12 +58,13 @@ class RetryCharge(PlanAction):
 
     @classmethod
     def offered(cls, target: Plan) -> bool:
-        charge = next_charge(target)
-        return bool(charge and charge.declines and not cards.refusal(PlanState.load(target)))
+        with reading_plan(target) as state:
+            charge = next_charge(state)
+            return bool(charge and charge.declines and not cards.refusal(state))
 
     def run(self) -> Effect:
         charge = self.charge()
-        services.retry_charge(self.target, charge.id)
+        services.retry_charge(self.tx, self.target, charge.id)
         return Effect(f"Tries the card again for {self.money(charge.amount)}.")
 
 
@@ -75,8 +88,8 @@ class ReplaceCard(PlanAction):
         self.require_offered("The booking is not past due.")
         plan, charge = self.target, self.charge()
         card = fields.convert({name: value for name, value in self.cleaned_data.items() if value}, Card, "card")
-        services.change(plan, self.id, asked_by=self.user.username, card=card, reason=self.reason)
-        if cards.refusal(PlanState.load(plan)):
+        services.change(self.tx, plan, self.id, asked_by=self.user.username, card=card, reason=self.reason)
+        if cards.refusal(self.state):
             raise Refused(Refusal.BLOCKED, "This card may not be charged again for this booking.")
         return Effect(f"Tries the new card for {self.money(charge.amount)}, and uses it from then on.")
 
@@ -89,14 +102,15 @@ class MoveCharge(PlanAction):
 
     @classmethod
     def offered(cls, target: Plan) -> bool:
-        return bool(next_charge(target))
+        with reading_plan(target) as state:
+            return bool(next_charge(state))
 
     def run(self) -> Effect:
         charge, zone = self.charge(), self.target.zone
         due_at = self.cleaned_data["due_at"].replace(tzinfo=zone)
         if not 2000 < due_at.year < 3000:
             raise Invalid("due_at", "Expected a time before check-in")
-        services.move_charge(self.target, charge.id, due_at)
+        services.move_charge(self.tx, self.target, charge.id, due_at)
         when = f"on {moment(due_at, zone)}" if due_at > clock.now() else "at once"
         return Effect(f"Charges {self.money(charge.amount)} {when}.")
 
@@ -111,10 +125,10 @@ class ExtendDeadline(PlanAction):
 
     def run(self) -> Effect:
         plan = self.target
-        services.extend_deadline(plan, timedelta(hours=self.cleaned_data["hours"]))
+        services.extend_deadline(self.tx, plan, timedelta(hours=self.cleaned_data["hours"]))
         until = f"Gives the guest until {moment(plan.deadline_at, plan.zone)}, hotel time."  # type: ignore[arg-type]
         stands = " The stay has begun by then, so the booking is no longer cancelled."
-        return Effect(until + stands * PlanState.load(plan).is_staying_by(plan.deadline_at))  # type: ignore[arg-type]
+        return Effect(until + stands * self.state.is_staying_by(plan.deadline_at))  # type: ignore[arg-type]
 
 
 class Waive(PlanAction):
@@ -127,7 +141,7 @@ class Waive(PlanAction):
 
     def run(self) -> Effect:
         plan, amount, refunded = self.target, self.minor("amount", self.target.currency), self.target.refunded
-        services.change(plan, self.id, asked_by=self.user.username, waive=amount, reason=self.reason)
+        services.change(self.tx, plan, self.id, asked_by=self.user.username, waive=amount, reason=self.reason)
         back = f", and refunds {self.money(plan.refunded - refunded)}" if plan.refunded > refunded else ""
         sentence = f"Waives {self.money(amount)}{back}. {self.money(plan.open)} is then still due."
         return Effect(sentence, Amount(amount, plan.currency))
@@ -139,11 +153,12 @@ class RefundBooking(PlanAction):
 
     @classmethod
     def offered(cls, target: Plan) -> bool:
-        return bool(refunds.held(PlanState.load(target)))
+        with reading_plan(target) as state:
+            return bool(refunds.held(state))
 
     def run(self) -> Effect:
         plan, amount = self.target, self.minor("amount", self.target.currency)
-        services.refund(plan, self.id, amount, asked_by=self.user.username, reason=self.reason)
+        services.refund(self.tx, plan, self.id, amount, asked_by=self.user.username, reason=self.reason)
         due = f" {self.money(plan.open)} is still due." if plan.open else ""
         sentence = f"Refunds {self.money(amount)} to the card, and never charges it again.{due}"
         return Effect(sentence, Amount(amount, plan.currency))
@@ -156,10 +171,8 @@ class CancelBooking(PlanAction):
     def run(self) -> Effect:
         plan, refunded, keep = self.target, self.target.refunded, self.cleaned_data["keep"]
         keep = self.minor("keep", plan.currency) if keep else None if keep is None else 0
-        services.cancel(plan, self.id, asked_by=self.user.username, reason=self.reason, keep=keep)
-        self.reload()  # Stopping a charge in progress saves the plan again.
-        plan = self.target
-        if running := PlanState.load(plan).running:
+        services.cancel(self.tx, plan, self.id, asked_by=self.user.username, reason=self.reason, keep=keep)
+        if running := self.state.running:
             kept = "what the policy allows" if keep is None else f"up to {self.money(keep)}"
             return Effect(
                 f"Cancels the booking. The refund waits for the charge of {self.money(running.amount)} that is in"
@@ -179,11 +192,12 @@ class ResendRefunds(PlanAction):
 
     @classmethod
     def offered(cls, target: Plan) -> bool:
-        return bool(target.refund_owed) and refunds.failed(target, PlanState.load(target).payments()).exists()
+        with reading_plan(target) as state:
+            return bool(target.refund_owed) and refunds.failed(target, state.payments()).exists()
 
     def run(self) -> Effect:
         owed = self.target.refund_owed
-        services.resend_refunds(self.target)
+        services.resend_refunds(self.tx, self.target)
         return Effect(
             f"Sends {self.money(owed - self.target.refund_owed)}, which the guest is owed, to the card again."
         )
@@ -199,5 +213,5 @@ class NoteRefundElsewhere(PlanAction):
 
     def run(self) -> Effect:
         owed = Amount(self.target.refund_owed, self.target.currency)
-        services.note_refund_elsewhere(self.target)
+        services.note_refund_elsewhere(self.tx, self.target)
         return Effect(f"Notes that the hotel has itself paid the guest {display(*owed)}. No money moves here.", owed)

@@ -6,6 +6,7 @@ from django.http import HttpRequest
 
 from console.admin.operations.provider_calls import refunds_table
 from console.admin.support import booking_actions as do
+from console.admin.support.booking_actions import reading_plan
 from console.kit import timeline, wording
 from console.kit.common_actions import AddNote
 from console.kit.display import Badge, Reference, Story, Table, link, moment, words
@@ -125,7 +126,10 @@ class PlanAdmin(RecordAdmin):
         return " ".join(steps) or "No refund on cancellation."
 
     def story(self, request: HttpRequest, row: Plan) -> Story:
-        state = PlanState.load(row)
+        with reading_plan(row) as state:
+            return self._story(request, row, state)
+
+    def _story(self, request: HttpRequest, row: Plan, state: PlanState) -> Story:
         payments = state.payments()
         parts = [
             [_part(state, charge), Amount(charge.amount, row.currency), Badge(charge.status), charge.due_at]
@@ -160,8 +164,8 @@ class ChargeAdmin(RecordAdmin):
     currency_from = "plan.currency"
 
     def story(self, request: HttpRequest, row: Charge) -> Story:
-        state = PlanState.load(row.plan)
-        return Story(f"{_part(state, row)} of {row.plan}", standing(state), zone=row.plan.zone)
+        with reading_plan(row.plan) as state:
+            return Story(f"{_part(state, row)} of {row.plan}", standing(state), zone=row.plan.zone)
 
 
 @admin.register(Change)

@@ -30,7 +30,7 @@ from core.refusals import Refusal, Refused
 from ledger.models import Entry
 from payments import services
 from payments.models import Dispute, Operation, Payment, Step
-from payments.providers.base import Kind
+from payments.providers.base import DisputeStatus, Kind
 from payments.reconciliation.models import Row
 from payments.reconciliation.outstanding import rows_of
 from schedules.models import Charge
@@ -66,7 +66,7 @@ class Refund(OwnPaymentAction):
     def run(self) -> Effect:
         self.require_unmanaged()
         payment, amount = self.target, self.minor("amount", self.target.currency)
-        is_uncovered = services.refund(payment, self.id, amount, self.reason, owed=True)
+        is_uncovered = services.refund(self.tx, payment, self.id, amount, self.reason, owed=True)
         refunded, left = display(amount, payment.currency), display(payment.refundable, payment.currency)
         effect = Effect(f"Refunds {refunded} to the card, and leaves {left} paid.", Amount(amount, payment.currency))
         if not is_uncovered:
@@ -86,7 +86,7 @@ class ReleaseHold(OwnPaymentAction):
         self.require_unmanaged()
         self.require_offered("The payment holds nothing.")
         held = Amount(self.target.remaining, self.target.currency)
-        services.cancel(self.target, self.id)
+        services.cancel(self.tx, self.target, self.id)
         return Effect(f"Releases {display(*held)}, which the merchant can then no longer capture.", held)
 
 
@@ -111,7 +111,7 @@ def standing(payment: Payment) -> str:
         parts.append(f"{money(payment.remaining)} is held on the card until {moment(payment.expires_at)}.")
     if payment.refunded:
         parts.append(f"{money(payment.refunded)} of it is refunded.")
-    if dispute := services.open_dispute(payment):
+    if dispute := Dispute.within(payment.subledger).filter(payment=payment, status=DisputeStatus.OPEN).first():
         by = f" Respond by {moment(dispute.respond_by)}." if dispute.respond_by else ""
         parts.append(f"The cardholder disputes {money(dispute.amount)}, which is withdrawn and blocks refunds.{by}")
     elif payment.disputed:
@@ -172,8 +172,8 @@ class PaymentAdmin(RecordAdmin):
 
     def show_request(self, row: Payment) -> Link | None:
         """The API call that started it, which for a plan's payment is the one that made the plan."""
-        charge = Charge.find(row.owner) if row.product == Payment.Product.PLAN else None
-        request = Request.find(charge.plan_id if charge else row.owner or row.id)
+        charge = Charge.with_id(row.owner).first() if row.product == Payment.Product.PLAN else None
+        request = Request.with_id(charge.plan_id if charge else row.owner or row.id).first()
         return link(Request, request.pk, request.key) if request else None
 
     def show_entries(self, row: Payment) -> Link:

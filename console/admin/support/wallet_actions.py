@@ -27,7 +27,7 @@ class Grant(WalletAction):
 
     def run(self) -> Effect:
         credits, ticket = self.cleaned_data["credits"], self.cleaned_data["ticket"]
-        services.grant(self.target.player, self.id, credits, f"{ticket}: {self.reason}")
+        services.grant(self.tx, self.target.player, self.id, credits, f"{ticket}: {self.reason}")
         sentence = f"Grants {display(credits, CREDITS)} for ticket {ticket}. They are free, so never go back to a card."
         return Effect(sentence, Amount(credits, CREDITS))
 
@@ -40,7 +40,7 @@ class Freeze(WalletAction):
         return not target.frozen
 
     def run(self) -> Effect:
-        services.set_frozen(self.target, True, self.reason)
+        services.set_frozen(self.tx, self.target, True, self.reason)
         return Effect("Freezes the wallet. It refuses spends and purchases, and still takes refunds.")
 
 
@@ -52,7 +52,7 @@ class Unfreeze(WalletAction):
         return target.frozen
 
     def run(self) -> Effect:
-        services.set_frozen(self.target, False, self.reason)
+        services.set_frozen(self.tx, self.target, False, self.reason)
         return Effect("Unfreezes the wallet.")
 
 
@@ -65,8 +65,8 @@ class RefundPurchase(WalletAction):
 
     def run(self) -> Effect:
         purchase = self.target
-        offer = purchases.offer(purchase, Payment.load(purchase.payment_id))
-        purchases.refund(self.wallet, purchase, self.id, self.reason, offer.amount)
+        offer = purchases.offer(self.tx, purchase, self.tx.get(Payment, purchase.payment_id))
+        purchases.refund(self.tx, self.wallet, purchase, self.id, self.reason, offer.amount)
         bonus = f" and {offer.bonus_credits:,} bonus" if offer.bonus_credits else ""
         return Effect(
             f"Refunds {display(offer.amount, purchase.currency)} to the card, and removes {offer.credits:,} paid{bonus}"
@@ -85,7 +85,7 @@ class RefundSpend(WalletAction):
 
     def run(self) -> Effect:
         spend = self.target
-        spends.refund(self.wallet, spend, self.reason, even_if_consumed=self.cleaned_data["even_if_consumed"])
+        spends.refund(self.tx, self.wallet, spend, self.reason, even_if_consumed=self.cleaned_data["even_if_consumed"])
         returned = Amount(spend.price, CREDITS)
         return Effect(f"Returns {display(*returned)}, and tells the game to take back {spend.item}.", returned)
 
@@ -99,7 +99,7 @@ class ResendDelivery(WalletAction):
 
     def run(self) -> Effect:
         self.require_offered(f"The spend is {self.target.status}.")
-        spends.announce(self.wallet.player, self.target, "spend.undelivered")
+        spends.announce(self.tx, self.wallet.player, self.target, "spend.undelivered")
         return Effect(f"Tells the inventory service again to deliver {self.target.item}, under the same spend's ID.")
 
 
@@ -113,5 +113,5 @@ class WriteOffDebt(Action):
         return balances(target.subledger, CREDITS)[Code.OWED] < 0
 
     def run(self) -> Effect:
-        debt = services.write_off_debt(self.target, self.reason)
+        debt = services.write_off_debt(self.tx, self.target, self.reason)
         return Effect(f"Writes off the {display(debt, CREDITS)} that {self.target} owes.", Amount(debt, CREDITS))

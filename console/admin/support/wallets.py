@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Any
 
 from django.contrib import admin
@@ -32,7 +33,10 @@ def credits(amount: int) -> Amount:
 
 
 def _history(request: HttpRequest, wallet: Wallet) -> Table:
-    lines, following = selectors.history(wallet, LINES_SHOWN, signed_position(request.GET.get("before"), wallet.player))
+    after = signed_position(request.GET.get("before"), wallet.player)
+    lines, following = selectors.read_wallet(
+        wallet.player, partial(selectors.history, limit=LINES_SHOWN, position=after)
+    )
     spent = Spend.within(wallet.subledger).filter(pk__in=[line.cause for line in lines])
     statuses = dict(spent.values_list("id", "status"))
     rows = []
@@ -80,7 +84,7 @@ class WalletAdmin(CreditsAdmin):
         return Badge("frozen" if row.frozen else "in_debt" if (row.balance or 0) < 0 else "active")
 
     def story(self, request: HttpRequest, row: Wallet) -> Story:
-        held = selectors.holdings(row)
+        held = selectors.read_wallet(row.player, selectors.holdings)
         bought = list(Purchase.within(row.subledger).order_by("-created_at")[:LINES_SHOWN])
         payments = list(Payment.within(row.subledger).filter(pk__in=[purchase.payment_id for purchase in bought]))
         refunds = Operation.within(row.subledger).filter(payment__in=payments, kind=Kind.REFUND).order_by("-created_at")
@@ -113,7 +117,7 @@ class PurchaseAdmin(RecordAdmin):
         return link(Payment, row.payment_id, "Open the payment")
 
     def story(self, request: HttpRequest, row: Purchase) -> Story:
-        payment = Payment.load(row.payment_id)
+        payment = Payment.with_id(row.payment_id).get()
         waited_for = "the cardholder to confirm" if payment.status == "requires_action" else "the provider's answer"
         sentences = {
             "started": f"Waiting for {waited_for}. The credits arrive with the payment.",

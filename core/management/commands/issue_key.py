@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
-from core.clients import issue_key
+from core.api.clients import issue_key
 from core.models import Client, Scope
 
 

@@ -5,7 +5,7 @@ from django.contrib.auth.models import Group, User
 from django.core.management.base import BaseCommand
 
 from console.roles import Role
-from core.clients import issue_key
+from core.api.clients import issue_key
 from core.models import Client, Scope
 
 

@@ -10,10 +10,10 @@ from django.conf import settings as django
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from payments import inbox
 from payments.models import ProviderEvent
 from payments.providers.reports.lines import BadReport
 from payments.reconciliation.imports import import_file
+from payments.webhooks import inbox
 from tests.core.test_bad_input import EXAMPLES, EXTREME_DATES, EXTREME_TIMES, NEVER_VALID, with_each_value
 from tests.payments.signed import deliver
 

@@ -5,9 +5,10 @@ from functools import partial
 
 import pytest
 
-from core.locks import locked
-from payments import outcomes
+from core.db.transaction import locking
+from core.models import Subledger
 from payments.models import Merchant, Operation
+from payments.operations import outcomes
 from payments.reconciliation import imports
 from tests.payments.reconciliation.conftest import edited, one_more
 from tests.world import at_once
@@ -149,8 +150,9 @@ def test_a_charge_that_we_hold_as_failed(world, provider, finance, intercepted):
     world.sim("faults", lost_reply_rate=1)
     world.buy(credits=1000)
     world.sim("faults")
-    with locked(Operation, Operation.objects.get().id) as operation:
-        outcomes.record(operation, outcomes.failure("cancelled"))
+    with locking(Subledger.of(Operation.objects.get().id)) as tx:
+        operation = tx.get(Operation, Operation.objects.get().id)
+        outcomes.record(tx, operation, outcomes.failure("cancelled"))
     assert world.wallet()["balance"] == 0
     world.set_clock(world.now + timedelta(days=2))
     imports.fetch(provider)

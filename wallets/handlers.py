@@ -1,0 +1,11 @@
+from core.db.transaction import Transaction
+from payments.models import Operation, Payment
+from payments.products import handles
+from wallets import purchases
+from wallets.models import Purchase, Wallet
+
+
+@handles(Payment.Product.WALLET)
+def sync_with_payment(tx: Transaction, payment: Payment, operation: Operation | None) -> None:
+    [wallet] = tx.filter(Wallet, payment.subledger)
+    purchases.sync_with_payment(tx, wallet, tx.get(Purchase, payment.owner), payment)
