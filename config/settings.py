@@ -126,6 +126,9 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
 
+API_SCOPES = ["merchants", "payments", "payouts", "plans", "wallets", "events", "reports", "metrics"]
+# Too many for the index by which a record's timeline finds its events. A change needs a migration.
+EVENT_TYPE_WITHOUT_HISTORY = "spend.created"
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["core.api.access.BearerKey"],
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],  # And each route's scope.
@@ -159,7 +162,7 @@ if REDIS_URL.startswith("rediss:"):  # Left alone, Celery would take any certifi
     CELERY_BROKER_USE_SSL = {"ssl_cert_reqs": ssl.CERT_REQUIRED}
 CELERY_BEAT_SCHEDULER = "ops.beat:Scheduler"
 CELERY_TASK_IGNORE_RESULT = True
-# A wake-up that cannot be sent is left to the sweepers, so no request waits long for Redis.
+# A task message that cannot be sent is left to the sweepers, so no request waits long for Redis.
 CELERY_TASK_PUBLISH_RETRY = False
 CELERY_BROKER_TRANSPORT_OPTIONS = {
     "socket_connect_timeout": 1,

@@ -12,7 +12,7 @@ class CoreConfig(AppConfig):
         from core.db.checks import check_fields  # It needs the models.
 
         checks.register(check_fields, checks.Tags.models)
-        # Jobs, invariants, reports and the products' handlers register as their modules load.
-        autodiscover_modules("tasks", "audit", "reports", "handlers")
+        # Refusals, jobs, invariants, reports and the products' handlers register as their modules load.
+        autodiscover_modules("refusals", "tasks", "audit", "reports", "handlers")
         # A thread that waits for the interpreter wakes this often to ask for it, and hundreds may be waiting.
         sys.setswitchinterval(0.05)

@@ -3,6 +3,7 @@ import secrets
 from typing import Self
 from uuid import UUID
 
+from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
 from django.core.validators import URLValidator
 from django.db import models
@@ -14,7 +15,7 @@ from core.ids import subledger_number, subledger_of
 
 
 class Subledger(models.Model):
-    """The player, booking, merchant, provider or lone payment that rows belong to, and their lock."""
+    """The owner that rows belong to, such as a merchant. It is their lock and, on a cluster, their shard."""
 
     id = models.BigIntegerField(primary_key=True)
     name = models.TextField()
@@ -32,22 +33,15 @@ class Subledger(models.Model):
         return cls(subledger_of(record_id if isinstance(record_id, UUID) else UUID(record_id)), "")
 
 
-class Scope(models.TextChoices):
-    MERCHANTS = "merchants"
-    PAYMENTS = "payments"
-    PAYOUTS = "payouts"
-    PLANS = "plans"
-    WALLETS = "wallets"
-    EVENTS = "events"
-    REPORTS = "reports"
-    METRICS = "metrics"
+def api_scopes() -> list[tuple[str, str]]:
+    return [(scope, scope.title()) for scope in settings.API_SCOPES]
 
 
 class Client(models.Model):
     """A service that calls the API. Idempotency keys are the client's, so they outlive its API keys."""
 
     name = models.CharField(max_length=100, unique=True)
-    scopes = ArrayField(models.CharField(max_length=20, choices=Scope))
+    scopes = ArrayField(models.CharField(max_length=20, choices=api_scopes))
     merchant = models.CharField(max_length=128, blank=True, help_text="If set, the only merchant that it sees.")
 
     # It is the API's `request.user`, and these are what REST framework's classes ask of a user.
@@ -107,15 +101,16 @@ class Event(InSubledger):
         indexes = [
             due_index("event_feed", "number"),
             models.Index(name="event_to_number", fields=["id"], condition=Q(number__isnull=True)),
-            # For timelines. Spends are left out, to keep their path short.
-            models.Index(name="event_history", fields=["subledger", "id"], condition=~Q(type="spend.created")),
+            models.Index(
+                name="event_history", fields=["subledger", "id"], condition=~Q(type=settings.EVENT_TYPE_WITHOUT_HISTORY)
+            ),
         ]
 
     def __str__(self) -> str:
         return f"{self.type} {self.pk}"
 
 
-class Feed(models.Model):
+class EventFeed(models.Model):
     """One row: the last event number given out, and the lock of whoever gives out the next."""
 
     last_number = models.BigIntegerField(default=0)

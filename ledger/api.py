@@ -9,12 +9,11 @@ from django.http import StreamingHttpResponse
 from core.api.clients import require_merchant
 from core.api.paging import Page, PageQuery, next_url, position_in
 from core.api.routing import ApiRequest, Routes
-from core.models import Scope
 from core.refusals import Refusal, Refused
 from ledger import journal
 from ledger.reporting import REPORTS, Between, Report
 
-route = Routes(Scope.REPORTS)
+route = Routes("reports")
 Csv = Annotated[StreamingHttpResponse, "text/csv"]
 
 

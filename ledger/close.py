@@ -7,9 +7,10 @@ from django.db.models import Min
 from psycopg.errors import DeadlockDetected, LockNotAvailable
 
 from core import clock
-from core.refusals import Invalid, Refusal, Refused
+from core.refusals import Invalid, Refused
 from ledger import calendar
 from ledger.models import Entry, JournalBatch, Period
+from ledger.refusals import LedgerRefusal
 from ledger.selectors import totals
 
 # New postings queue behind a close that waits, so it soon gives up. It outlasts PostgreSQL's one second
@@ -31,7 +32,7 @@ def balances_at(moment: datetime) -> list[list[object]]:
 
 def check_closable(month: date) -> None:
     if Period.objects.filter(month__gte=month).exists():
-        raise Refused(Refusal.PERIOD_CLOSED)
+        raise Refused(LedgerRefusal.PERIOD_CLOSED)
     if month != (first_open := open_month()):
         raise Invalid("month", f"The month to close next is {first_open:%B %Y}")
     if calendar.month_after(month) > calendar.today():
@@ -65,7 +66,9 @@ def reopen(period: Period) -> None:
     """A close that runs meanwhile waits for the lock that this takes, and then finds the month open."""
     Period.objects.select_for_update().filter(pk=period.pk).first()  # Waits for an export of its journal.
     if not can_reopen(period):
-        raise Refused(Refusal.PERIOD_CLOSED, "Only the latest month reopens, and only until its journal is exported.")
+        raise Refused(
+            LedgerRefusal.PERIOD_CLOSED, "Only the latest month reopens, and only until its journal is exported."
+        )
     Period.objects.filter(pk=period.pk).delete()
 
 
@@ -78,5 +81,5 @@ def _wait_for_postings() -> None:
         if not isinstance(error.__cause__, LockNotAvailable | DeadlockDetected):
             raise
         raise Refused(
-            Refusal.BOOKS_BUSY, "An import, an audit or a backup is using the books. Try again when it has ended."
+            LedgerRefusal.BOOKS_BUSY, "An import, an audit or a backup is using the books. Try again when it has ended."
         ) from None

@@ -15,10 +15,11 @@ from core.downloads import ROWS_READ_TOGETHER, download, with_pauses
 from core.exports import Amount, csv_text
 from core.fields import Body
 from core.money import CREDITS, to_major
-from core.refusals import Refusal, Refused
+from core.refusals import Refused
 from ledger import calendar
 from ledger.chart import Code
 from ledger.models import AccountCode, Entry, JournalBatch, Period
+from ledger.refusals import LedgerRefusal
 from ledger.reporting import Between, Month
 from ledger.selectors import books_snapshot, changes, totals
 
@@ -66,7 +67,7 @@ def summary(month: date) -> JournalBatch:
     """Made once and then kept, so that no later change of the codes can alter a batch that went out."""
     period = Period.objects.select_for_update().filter(month=month).first()  # So that nobody reopens it meanwhile.
     if not period:
-        raise Refused(Refusal.PERIOD_OPEN)
+        raise Refused(LedgerRefusal.PERIOD_OPEN)
     return JournalBatch.objects.get_or_create(period=period, defaults={"text": partial(_summary_text, period)})[0]  # type: ignore[misc]
 
 
@@ -87,7 +88,7 @@ def _summary_text(period: Period) -> str:
     ]
     codes = account_codes()
     if unmapped := sorted({account for _, account, _, _ in moved if account not in codes}):
-        raise Refused(Refusal.ACCOUNT_UNMAPPED, f"These accounts have no code yet: {', '.join(unmapped)}.")
+        raise Refused(LedgerRefusal.ACCOUNT_UNMAPPED, f"These accounts have no code yet: {', '.join(unmapped)}.")
     batch = f"quittance-{period.month:%Y-%m}"
     rows = (
         [batch, day, codes[account], account, currency, *(Amount(max(side, 0), currency) for side in (-net, net))]

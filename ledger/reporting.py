@@ -19,7 +19,7 @@ from core.money import CREDITS
 from core.refusals import Invalid
 from ledger import calendar
 
-Run = TypeVar("Run", bound=Callable[..., Iterable["Row"]])
+Run = TypeVar("Run", bound=Callable[..., Iterable["ReportRow"]])
 
 Money = Annotated[int, msgspec.Meta(description="In minor units of the row's currency.")]
 Moment = Annotated[
@@ -96,7 +96,7 @@ class Between(Query, kw_only=True):
         return {lookup: moment for lookup, moment in edges.items() if moment}
 
 
-class Row(msgspec.Struct, kw_only=True):
+class ReportRow(msgspec.Struct, kw_only=True):
     """A row with `Money` in it has a `currency` too."""
 
     links: Annotated[dict[str, str], msgspec.Meta(description="By column, the report behind that figure.")] = {}
@@ -119,7 +119,7 @@ class Report:
     name: str
     summary: str
     query: type[Query]
-    row: type[Row]
+    row: type[ReportRow]
     run: Callable[[Any], Iterable[Any]]
 
     @property

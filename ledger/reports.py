@@ -9,7 +9,7 @@ from core.models import Subledger
 from core.refusals import Invalid
 from ledger.chart import Code
 from ledger.models import Entry
-from ledger.reporting import AsOf, Between, CurrencyOrCredits, Money, Row, link, report
+from ledger.reporting import AsOf, Between, CurrencyOrCredits, Money, ReportRow, link, report
 from ledger.selectors import totals
 from ledger.statements import EntryRow, Lines, statement
 
@@ -18,7 +18,7 @@ Kinds = Annotated[Text, Meta(description="One kind of posting, or several with c
 Party = Annotated[Text, Meta(description="A merchant's ID or a provider's name.")]
 
 
-class TrialBalanceRow(Row):
+class TrialBalanceRow(ReportRow):
     currency: str
     account: str
     name: str

@@ -12,11 +12,11 @@ from django.db.models import QuerySet
 from core.downloads import ROWS_READ_TOGETHER
 from core.paging import page_of
 from ledger.models import Entry
-from ledger.reporting import Between, Money, Row, link
+from ledger.reporting import Between, Money, ReportRow, link
 from ledger.selectors import books_snapshot, totals
 
 
-class EntryRow(Row):
+class EntryRow(ReportRow):
     posted_at: datetime
     id: int
     posting: int

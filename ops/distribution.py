@@ -14,7 +14,7 @@ OUR_APPS = ("console", "core", "ledger", "payments", "reconciliation", "schedule
 COPIED = ("core_endpoint", "payments_merchant", "payments_riskrule", "reconciliation_match")
 ON_COORDINATOR = (
     # Settings and totals, which do not grow with the money.
-    *("core_apikey", "core_client", "core_feed", "core_jobrun", "core_failedjobitem", "payments_providerpause"),
+    *("core_apikey", "core_client", "core_eventfeed", "core_jobrun", "core_failedjobitem", "payments_providerpause"),
     *("ledger_accountcode", "ledger_journalbatch", "ledger_period", "ledger_rollup"),
     *("console_accessloss", "console_staffaction", "schedules_monthend", "wallets_itemprice", "wallets_pack"),
     # A provider's reports are one subledger, and are matched in temporary tables, which no worker can see.

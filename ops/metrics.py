@@ -12,7 +12,6 @@ from prometheus_client.registry import Collector
 
 from core import clock
 from core.api.access import client_of
-from core.models import Scope
 from core.refusals import Refusal, Refused
 from ops.health import job_health
 from ops.watches import COUNTED_UP_TO, WATCHES
@@ -91,6 +90,6 @@ class FromDatabase(Collector):
 def metrics(request: HttpRequest) -> HttpResponse:
     if not (client := client_of(request)):
         raise Refused(Refusal.UNAUTHENTICATED)
-    if Scope.METRICS not in client.scopes or client.merchant:
+    if "metrics" not in client.scopes or client.merchant:
         raise Refused(Refusal.FORBIDDEN, "This needs the scope `metrics`, and a client that is bound to no merchant.")
     return HttpResponse(generate_latest(FromDatabase()), CONTENT_TYPE_PLAIN_0_0_4)

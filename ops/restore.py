@@ -17,10 +17,10 @@ from django_celery_beat.models import PeriodicTask
 
 from core import clock
 from core.db.transaction import locking
-from core.ids import derived_id, parse_id, subledger_of
-from core.models import Feed as EventFeed
-from core.models import Subledger
+from core.ids import parse_id, subledger_of
+from core.models import EventFeed, Subledger
 from payments.models import LostCall, Operation, ProviderPause
+from payments.models.payments import authorization_id_of
 from payments.operations import outcomes
 from payments.providers.base import Kind
 from payments.reconciliation import imports, matching, outstanding
@@ -79,7 +79,7 @@ def pauses() -> QuerySet[ProviderPause]:
 def catch_up(pause: ProviderPause, *, is_complete: bool) -> Progress:
     """`is_complete` is a person's word that the imported reports hold all that the provider did."""
     provider, subledger = pause.provider, subledger_for(pause.provider).id
-    imports.fetch(provider)
+    imports.import_ready_reports(provider)
     breaks = Break.within(subledger).filter(status=Break.Status.OPEN)
     rows = Row.within(subledger).filter(id__in=breaks.values("row"), kind__in=[Kind.CAPTURE, Kind.REFUND, Kind.PAYOUT])
     recovered = 0
@@ -131,7 +131,7 @@ def _repeat_attempt(key: UUID) -> None:
 
 
 def _key(charge: Charge, attempt: int) -> UUID:
-    return derived_id(charge.subledger, derived_id(charge.subledger, charge.id, attempt), "authorize")
+    return authorization_id_of(attempts.payment_id(charge, attempt))
 
 
 def _start_attempt(stale: Charge, number: int) -> None:

@@ -10,7 +10,7 @@ from core.fields import fill
 from payments.models import Operation, Payment, Step
 
 
-class PaymentFacts(msgspec.Struct):
+class PaymentPayload(msgspec.Struct):
     id: UUID
     version: int
     merchant_id: str = msgspec.field(name="merchant")
@@ -30,7 +30,7 @@ class PaymentFacts(msgspec.Struct):
     provider_reference: str
 
 
-class OperationFacts(msgspec.Struct):
+class OperationPayload(msgspec.Struct):
     id: UUID
     kind: str
     merchant_id: str = msgspec.field(name="merchant")
@@ -75,7 +75,7 @@ def note(
 def note_operation(tx: Transaction, payment: Payment | None, operation: Operation, step: str, detail: str = "") -> None:
     tx.save(operation)
     log(tx, operation, step, detail)
-    facts = fill(OperationFacts, operation)
+    facts = fill(OperationPayload, operation)
     if payment:
         _publish(tx, payment, step, {"operation": facts})
     else:
@@ -85,5 +85,5 @@ def note_operation(tx: Transaction, payment: Payment | None, operation: Operatio
 def _publish(tx: Transaction, payment: Payment, event_type: str, data: dict[str, object]) -> None:
     payment.version += 1
     tx.save(payment)
-    facts = msgspec.to_builtins(fill(PaymentFacts, payment))
+    facts = msgspec.to_builtins(fill(PaymentPayload, payment))
     emit(tx, payment.subledger, event_type, facts | data, merchant=payment.merchant_id)

@@ -6,7 +6,7 @@ from msgspec import Meta
 from core.fields import Name, Text
 from core.refusals import Invalid
 from ledger.chart import Code
-from ledger.reporting import Between, CurrencyOrCredits, Money, Row, link, report
+from ledger.reporting import Between, CurrencyOrCredits, Money, ReportRow, link, report
 from ledger.reports import Kinds
 from ledger.selectors import changes
 from ledger.statements import EntryRow, linked, roll_forward, statement
@@ -37,7 +37,7 @@ class Merchants(Between, kw_only=True):
     merchant: Text = ""
 
 
-class MerchantBalanceRow(Row):
+class MerchantBalanceRow(ReportRow):
     merchant: str
     currency: str
     opening: Money = 0
@@ -81,7 +81,7 @@ def merchant_statement(query: OneMerchant) -> Iterable[EntryRow]:
     return lines
 
 
-class ProviderFeesRow(Row):
+class ProviderFeesRow(ReportRow):
     provider: str
     currency: str
     fees: Money

@@ -40,7 +40,7 @@ def connected(name: str, field: str) -> Provider:
     return adapter(name)
 
 
-def check_unit(provider: Provider, amount: int, currency: str, field: str = "amount") -> None:
+def check_unit(provider: Provider | type[Provider], amount: int, currency: str, field: str = "amount") -> None:
     if amount % (unit := provider.unit(currency)):
         raise Invalid(field, f"{provider.name} takes only multiples of {unit} ({display(unit, currency)})")
 

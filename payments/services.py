@@ -1,4 +1,4 @@
-"""What can be asked of a payment. The caller holds the payment's subledger."""
+"""What can be asked of a payment."""
 
 from typing import Any
 from uuid import UUID
@@ -11,11 +11,12 @@ from core.refusals import Invalid, Refusal, Refused
 from payments import history, risk
 from payments.merchants import funds
 from payments.models import Dispute, Merchant, Operation, Payment
-from payments.models.merchants import Terms
+from payments.models.merchants import MerchantTerms
 from payments.models.payments import PaymentStatus as Status
 from payments.operations import outcomes, postings, queue
 from payments.providers.base import DisputeStatus, Kind
-from payments.routing import Card, adapter, check_unit, route
+from payments.refusals import PaymentRefusal
+from payments.routing import ADAPTERS, Card, check_unit, route
 
 MAX_CAPTURES = 50  # Stripe's limit.
 
@@ -28,7 +29,7 @@ def authorize(
     currency: str,
     card: Card,
     *,
-    terms: Terms | None = None,
+    terms: MerchantTerms | None = None,
     **details: Any,
 ) -> Payment:
     """Opens a payment and queues its authorization, unless a risk rule blocks it. `terms` were agreed earlier."""
@@ -57,7 +58,7 @@ def authorize(
 def _require_hold(payment: Payment) -> None:
     lapsed = payment.expires_at and payment.expires_at <= clock.now()
     if payment.status != Status.AUTHORIZED or lapsed:
-        raise Refused(Refusal.NO_AUTHORIZATION, f"The payment is {'expired' if lapsed else payment.status}.")
+        raise Refused(PaymentRefusal.NO_AUTHORIZATION, f"The payment is {'expired' if lapsed else payment.status}.")
 
 
 def _request(tx: Transaction, payment: Payment, operation_id: UUID, kind: Kind, amount: int, **details: Any) -> None:
@@ -71,9 +72,9 @@ def _unanswered_increments(tx: Transaction, payment: Payment) -> int:
 
 def increment(tx: Transaction, payment: Payment, operation_id: UUID, amount: int) -> None:
     _require_hold(payment)
-    check_unit(adapter(payment.provider), amount, payment.currency)
+    check_unit(ADAPTERS[payment.provider], amount, payment.currency)
     if not payment.incremental:
-        raise Refused(Refusal.INCREMENT_UNAVAILABLE)
+        raise Refused(PaymentRefusal.INCREMENT_UNAVAILABLE)
     new_total = payment.authorized + _unanswered_increments(tx, payment) + amount
     if new_total > MAX_AMOUNT:
         raise Invalid("amount", f"The hold would be more than {MAX_AMOUNT}")
@@ -86,13 +87,15 @@ def capture(tx: Transaction, payment: Payment, operation_id: UUID, amount: int, 
     if payment.status != Status.CAPTURED:
         _require_hold(payment)
     if amount > payment.remaining:
-        raise Refused(Refusal.EXCEEDS_HOLD, f"{display(payment.remaining, payment.currency)} remains of the hold.")
-    provider = adapter(payment.provider)
+        raise Refused(
+            PaymentRefusal.EXCEEDS_HOLD, f"{display(payment.remaining, payment.currency)} remains of the hold."
+        )
+    provider = ADAPTERS[payment.provider]
     check_unit(provider, amount, payment.currency)
     final = final or amount == payment.remaining
     earlier = Operation.of(tx, payment, kind=Kind.CAPTURE)
     if not final and (not payment.multicapture or len(earlier) + 1 >= MAX_CAPTURES):
-        raise Refused(Refusal.FINAL_CAPTURE_REQUIRED)
+        raise Refused(PaymentRefusal.FINAL_CAPTURE_REQUIRED)
     postings.accept_capture(tx, payment, amount)
     rest = postings.release(tx, payment, Status.CAPTURED) + _unanswered_increments(tx, payment) if final else 0
     _request(tx, payment, operation_id, Kind.CAPTURE, amount, final=final)
@@ -110,7 +113,7 @@ def cancel(tx: Transaction, payment: Payment, operation_id: UUID, ending: Status
     elif payment.status == Status.AUTHORIZED:
         amount = postings.release(tx, payment, ending)
     else:
-        raise Refused(Refusal.NO_AUTHORIZATION, f"The payment is {payment.status}.")
+        raise Refused(PaymentRefusal.NO_AUTHORIZATION, f"The payment is {payment.status}.")
     _request(tx, payment, operation_id, Kind.CANCEL, amount, reason=ending.value)
 
 
@@ -156,7 +159,7 @@ def open_dispute(tx: Transaction, payment: Payment) -> Dispute | None:
 
 def require_no_dispute(tx: Transaction, payment: Payment) -> None:
     if dispute := open_dispute(tx, payment):
-        raise Refused(Refusal.PAYMENT_DISPUTED, f"The dispute {dispute.provider_reference} is open.")
+        raise Refused(PaymentRefusal.PAYMENT_DISPUTED, f"The dispute {dispute.provider_reference} is open.")
 
 
 def refund(
@@ -165,12 +168,14 @@ def refund(
     """Says whether it left the merchant in more debt than its pending funds will repay. Only an `owed` one may."""
     require_no_dispute(tx, payment)
     if amount > payment.refundable:
-        raise Refused(Refusal.EXCEEDS_CAPTURED, f"{display(payment.refundable, payment.currency)} can be refunded.")
-    check_unit(adapter(payment.provider), amount, payment.currency)
+        raise Refused(
+            PaymentRefusal.EXCEEDS_CAPTURED, f"{display(payment.refundable, payment.currency)} can be refunded."
+        )
+    check_unit(ADAPTERS[payment.provider], amount, payment.currency)
     debt = postings.accept_refund(tx, payment, amount)
     is_uncovered = debt > 0 and funds.is_overdrawn(payment.merchant_id, payment.currency)
     if is_uncovered and not owed:
         detail = "The merchant's available and pending funds do not cover it. With `allow_debt`, the rest is debt."
-        raise Refused(Refusal.INSUFFICIENT_FUNDS, detail)
+        raise Refused(PaymentRefusal.INSUFFICIENT_FUNDS, detail)
     _request(tx, payment, operation_id, Kind.REFUND, amount, reason=reason)
     return is_uncovered

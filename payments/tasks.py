@@ -8,7 +8,7 @@ from payments import services
 from payments.merchants import funds, payouts
 from payments.models import Merchant, Payment, ProviderEvent
 from payments.operations import runner
-from payments.operations.queue import WAKE_UP_GRACE
+from payments.operations.queue import LOST_MESSAGE_GRACE
 from payments.operations.runner import run_operations, unpaused
 from payments.webhooks import inbox
 
@@ -22,8 +22,8 @@ def _next_operation() -> datetime | None:
 
 @job(every=timedelta(seconds=2), next_due=_next_operation)
 def sweep_operations() -> int:
-    """Repeats or looks up every operation that has no outcome, lost wake-ups and dead workers included."""
-    ids = claim_due(unpaused(), "run_at", lease=WAKE_UP_GRACE, limit=SWEPT_TOGETHER)
+    """Repeats or looks up every operation that has no outcome, lost task messages and dead workers included."""
+    ids = claim_due(unpaused(), "run_at", lease=LOST_MESSAGE_GRACE, limit=SWEPT_TOGETHER)
     enqueue_on_commit(run_operations, ids)
     return len(ids)
 

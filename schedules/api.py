@@ -5,21 +5,20 @@ from uuid import UUID
 
 import msgspec
 
-from core.api.clients import sees
+from core.api.clients import require_merchant, sees
 from core.api.routing import ApiRequest, Routes, found
 from core.db.transaction import Transaction, reading
 from core.fields import Amount, AmountOrZero, Body, Name, Text, fill
 from core.ids import random_id
-from core.models import Scope
-from core.refusals import Invalid
+from core.refusals import Invalid, Refusal, Refused
 from payments.api.merchants import merchant_for
 from payments.risk import paying_with
 from payments.routing import Card
 from schedules import services, terms
 from schedules.models import Change, Plan, booking_subledger
-from schedules.state import ChargeFacts, PlanFacts, PlanState
+from schedules.state import ChargePayload, PlanPayload, PlanState
 
-route = Routes(Scope.PLANS)
+route = Routes("plans")
 Version = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
 
 
@@ -56,7 +55,7 @@ class AttemptView(msgspec.Struct):
     action: dict[str, Any] | None
 
 
-class ChargeView(ChargeFacts):
+class ChargeView(ChargePayload):
     attempts: list[AttemptView]
 
 
@@ -70,7 +69,7 @@ class PendingChange(msgspec.Struct):
     keep: int | None
 
 
-class PlanView(PlanFacts):
+class PlanView(PlanPayload):
     created_at: datetime
     charges: list[ChargeView]
     pending_changes: list[PendingChange]
@@ -112,6 +111,10 @@ def _visible(tx: Transaction, call: ApiRequest, booking: str) -> Plan:
 
 
 def _change(call: ApiRequest, booking: str, act: Callable[[Transaction, Plan, UUID], None]) -> PlanView:
+    if call.client.merchant:  # Here too, since a repeat gets its stored reply without `act`.
+        others = Plan.within(booking_subledger(booking).id).exclude(merchant=call.client.merchant)
+        if others.exists():
+            raise Refused(Refusal.NOT_FOUND)
     return call.once(
         booking_subledger(booking),
         lambda tx, change_id: act(tx, _visible(tx, call, booking), change_id),
@@ -123,6 +126,7 @@ def _change(call: ApiRequest, booking: str, act: Callable[[Transaction, Plan, UU
 @route("POST", "plans", 201, keyed=True, fingerprint="create_plan")
 def create_plan(call: ApiRequest, body: terms.Terms) -> PlanView:
     """Charges what is due now before it answers. If that is declined, so is the plan."""
+    require_merchant(call.client, body.merchant)
     return call.once(
         booking_subledger(body.booking),
         lambda tx, plan_id: services.create(tx, plan_id, body, merchant_for(tx, call, body.merchant)),

@@ -12,9 +12,9 @@ from schedules.models import Charge
 from schedules.state import PlanState
 
 
-def payment_id(charge: Charge) -> UUID:
-    """Of its latest attempt. The provider's key derives from this, so it is the same whoever starts it."""
-    return derived_id(charge.subledger, charge.id, charge.attempts)
+def payment_id(charge: Charge, attempt: int | None = None) -> UUID:
+    """By default of its latest attempt. The provider's key derives from it, whoever starts the attempt."""
+    return derived_id(charge.subledger, charge.id, attempt or charge.attempts)
 
 
 def start(state: PlanState, charge: Charge) -> None:
@@ -57,7 +57,7 @@ def succeed(state: PlanState, charge: Charge, payment: Payment) -> None:
     charge.succeed(payment.amount)
     if state.plan.is_opening:
         state.plan.run(is_past_due=False)
-    state.tell("charge_succeeded", charge, payment=payment.id)
+    state.add_event("charge_succeeded", charge, payment=payment.id)
 
 
 def fail(state: PlanState, charge: Charge, code: str, retry_not_before: datetime | None = None) -> None:
@@ -77,11 +77,11 @@ def fail(state: PlanState, charge: Charge, code: str, retry_not_before: datetime
     elif plan.is_opening:
         charge.fail(code)
         plan.decline()
-        state.tell("declined", charge, reason=code)
+        state.add_event("declined", charge, reason=code)
     elif retry_not_before and (retry_at := times.retry_at(plan, charge, retry_not_before)):
         charge.schedule(retry_at)
-        state.tell("charge_retrying", charge, reason=code)
+        state.add_event("charge_retrying", charge, reason=code)
     else:
         charge.fail(code)
-        state.tell("charge_failed", charge, audience="hotel", reason=code)
-        state.tell("card_needed", charge, audience="guest", reason="declined" if code in NEVER_RETRY else code)
+        state.add_event("charge_failed", charge, audience="hotel", reason=code)
+        state.add_event("card_needed", charge, audience="guest", reason="declined" if code in NEVER_RETRY else code)

@@ -3,7 +3,7 @@
 from datetime import date
 
 from core import clock
-from payments.routing import adapter
+from payments.routing import ADAPTERS
 from schedules import amounts, times
 from schedules.models import Change, Plan
 from schedules.state import PlanState
@@ -27,7 +27,7 @@ def apply(state: PlanState, change: Change) -> None:
             _replace_card(state, change.card)
         if change.cancel:
             plan.forgiven = plan.total - kept(plan, change)
-        state.tell("cancelled" if change.cancel else "changed", change=change.id, reason=change.reason)
+        state.add_event("cancelled" if change.cancel else "changed", change=change.id, reason=change.reason)
     state.tx.save(change)
 
 
@@ -35,7 +35,7 @@ def kept(plan: Plan, cancellation: Change) -> int:
     """The policy is read as of the request, however long the cancellation then waited."""
     allowed = amounts.kept_by_policy(plan, cancellation.created_at) if cancellation.keep is None else cancellation.keep
     keep = min(allowed, max(plan.paid - plan.refunded, 0), plan.price)
-    return keep - keep % adapter(plan.provider).unit(plan.currency)
+    return keep - keep % ADAPTERS[plan.provider].unit(plan.currency)
 
 
 def _move(state: PlanState, check_in: date) -> None:

@@ -61,7 +61,7 @@ def _await_cardholder(state: PlanState, charge: Charge, payment: Payment) -> Non
         attempts.abandon(state)  # Nobody is there to finish it.
     elif state.plan.status == Plan.Status.PROCESSING:
         state.plan.ask_cardholder()
-        state.tell("requires_action", charge, payment=payment.id)
+        state.add_event("requires_action", charge, payment=payment.id)
 
 
 def _follow_failure(state: PlanState, charge: Charge, code: str, retry_not_before: datetime | None) -> None:

@@ -11,7 +11,7 @@ from core import clock
 from core.db.transaction import Transaction
 from core.ids import derived_id
 from payments.models import Payment
-from payments.routing import adapter
+from payments.routing import ADAPTERS
 from schedules import amounts, attempts, changes, refunds, times
 from schedules.models import WAITING, Charge, Plan
 from schedules.state import PlanState
@@ -61,7 +61,7 @@ def _count(state: PlanState, attempts_so_far: list[Payment]) -> None:
 def _spread(state: PlanState, amount: int) -> int:
     """Puts the amount on the charges that have not run. Returns how much of it a card can be charged."""
     plan, unpaid = state.plan, state.unpaid
-    provider = adapter(plan.provider)
+    provider = ADAPTERS[plan.provider]
     minimum, unit = provider.minimum(plan.currency), provider.unit(plan.currency)
     amount = amount - amount % unit if amount >= minimum else 0
     fits = all(charge.amount >= minimum and not charge.amount % unit for charge in unpaid)
@@ -132,7 +132,7 @@ def _set_standing(state: PlanState) -> None:
         plan.review_at = min(filter(None, [*reminders, None if running else plan.deadline_at]), default=None)
     was_left_owing = state.before.status == Plan.Status.PAST_DUE and not state.before.deadline_at
     if state.defaulted and not plan.deadline_at and not was_left_owing:
-        state.tell("left_owing", state.defaulted[0], audience="hotel")
+        state.add_event("left_owing", state.defaulted[0], audience="hotel")
 
 
 def _set_deadline(state: PlanState) -> None:

@@ -7,7 +7,7 @@ from payments import services as payments
 from payments.models import Operation, Payment
 from payments.models.operations import Attention
 from payments.providers.base import Kind
-from payments.routing import adapter
+from payments.routing import ADAPTERS
 from schedules.models import Change, Charge, Plan
 from schedules.state import PlanState
 
@@ -56,7 +56,7 @@ def send(state: PlanState, attempts: list[Payment], amount: int, asked: Change |
     plan, twice, left = state.plan, duplicates(state, attempts), amount
     for payment in sorted(attempts, key=lambda payment: (payment in twice, payment.created_at), reverse=True):
         share = min(left, payment.refundable)
-        share -= share % adapter(payment.provider).unit(plan.currency)
+        share -= share % ADAPTERS[payment.provider].unit(plan.currency)
         if share > 0 and not payments.open_dispute(state.tx, payment):
             # A restored database has to make the same provider key again.
             cause = asked.id if asked else len(Operation.of(state.tx, payment, kind=Kind.REFUND, external=False))

@@ -10,7 +10,7 @@ from django.db.models.functions import TruncDate
 from core import clock
 from core.refusals import Invalid
 from ledger import calendar
-from ledger.reporting import AsOf, Between, Money, Month, Query, Row, link, report
+from ledger.reporting import AsOf, Between, Money, Month, Query, ReportRow, link, report
 from schedules.models import LIVE, WAITING, Charge, MonthEnd
 
 DAYS_AHEAD = 30
@@ -51,7 +51,7 @@ def _prepaid(query: AsOf, select: str, **more: str) -> Iterator[Any]:
         yield from cursor
 
 
-class PrepaymentRow(Row):
+class PrepaymentRow(ReportRow):
     check_in_month: str
     currency: str
     bookings: int
@@ -71,7 +71,7 @@ class CheckInMonth(AsOf, kw_only=True):
     month: Month = ""
 
 
-class PrepaidBookingRow(Row):
+class PrepaidBookingRow(ReportRow):
     booking: str
     merchant: str
     check_in: date
@@ -107,14 +107,14 @@ class Upcoming(Between, kw_only=True):
     month_end: Month = ""
 
 
-def _kept(query: AtMonthEnd | Upcoming, column: str, row_type: type[Row]) -> list[Any]:
+def _kept(query: AtMonthEnd | Upcoming, column: str, row_type: type[ReportRow]) -> list[Any]:
     rows = MonthEnd.objects.filter(month=f"{query.month_end}-01").values_list(column, flat=True).first()
     if rows is None:
         raise Invalid("month_end", "Expected a month that ended while Quittance was running")
     return [msgspec.convert(row | {"links": {}}, row_type) for row in rows if query.currency in ("", row["currency"])]
 
 
-class UpcomingRow(Row):
+class UpcomingRow(ReportRow):
     day: date
     currency: str
     charges: int
@@ -136,7 +136,7 @@ def _by_day(query: Between) -> Iterator[UpcomingRow]:
         yield UpcomingRow(day, currency, count, amount, links={"amount": behind})
 
 
-class ChargeRow(Row):
+class ChargeRow(ReportRow):
     due_at: datetime
     booking: str
     merchant: str

@@ -1,4 +1,4 @@
-"""What can be asked of a plan. The caller holds the booking's subledger."""
+"""What can be asked of a plan."""
 
 from datetime import date, datetime, timedelta
 from operator import attrgetter
@@ -14,10 +14,12 @@ from core.refusals import Invalid, Refusal, Refused
 from payments import routing
 from payments import services as payments
 from payments.models import Merchant
+from payments.refusals import PaymentRefusal
 from payments.routing import Card
 from schedules import attempts, cards, recalculate, refunds, terms
 from schedules.models import Change, Charge, Plan
 from schedules.recalculate import editing
+from schedules.refusals import PlanRefusal
 from schedules.state import PlanState
 
 
@@ -25,17 +27,17 @@ def create(tx: Transaction, plan_id: UUID, offer: terms.Terms, merchant: Merchan
     state = terms.draft(tx, plan_id, offer, merchant)
     previous = Plan.latest_for(tx, offer.booking)
     if previous and previous.merchant_id != merchant.id:
-        raise Refused(Refusal.PLAN_EXISTS, "The booking has a plan with another merchant.")
+        raise Refused(PlanRefusal.PLAN_EXISTS, "The booking has a plan with another merchant.")
     if previous and (previous.is_live or previous.open):
-        raise Refused(Refusal.PLAN_EXISTS)
+        raise Refused(PlanRefusal.PLAN_EXISTS)
     state.plan.number = previous.number + 1 if previous else 1
-    state.tell("created")
+    state.add_event("created")
     recalculate.finish(state)
 
 
 def _require_live(plan: Plan, version: int | None = None) -> None:
     if not plan.is_live:
-        raise Refused(Refusal.PLAN_ENDED, f"The plan is {plan.status}.")
+        raise Refused(PlanRefusal.PLAN_ENDED, f"The plan is {plan.status}.")
     _require_version(plan, version)
 
 
@@ -52,7 +54,7 @@ def _ask(tx: Transaction, plan: Plan, change_id: UUID, **asked: Any) -> None:
             plan.cancel()
         was_running = state.running
         if was_running:
-            state.tell("change_pending", change=change.id)
+            state.add_event("change_pending", change=change.id)
     if was_running and (change.cancel or change.card):
         attempts.abandon(state)
 
@@ -76,7 +78,7 @@ def change(
     if check_in and check_in != plan.check_in:
         terms.check_check_in(plan, check_in)
     if waive and PlanState.load(tx, plan).running:
-        raise Refused(Refusal.PAYMENT_PROCESSING)
+        raise Refused(PaymentRefusal.PAYMENT_PROCESSING)
     if waive is not None:
         routing.check_unit(provider, waive, plan.currency, "waive")
         if not 0 < waive <= plan.price:
@@ -123,7 +125,7 @@ def refund(
     _require_version(plan, version)
     with editing(tx, plan) as state:
         if state.running:
-            raise Refused(Refusal.PAYMENT_PROCESSING, "A charge is in progress. Ask again when it has ended.")
+            raise Refused(PaymentRefusal.PAYMENT_PROCESSING, "A charge is in progress. Ask again when it has ended.")
         asked = Change(id=change_id, subledger=plan.subledger, plan=plan, version=plan.version, refund=amount)
         asked.asked_by, asked.reason = asked_by, reason
         asked.apply(plan)
@@ -133,17 +135,17 @@ def refund(
             for payment in paid_by:
                 payments.require_no_dispute(tx, payment)
             if amount > held:
-                raise Refused(Refusal.EXCEEDS_CAPTURED, f"{display(held, plan.currency)} can be refunded.")
-            unit = max(routing.adapter(payment.provider).unit(plan.currency) for payment in paid_by)
+                raise Refused(PaymentRefusal.EXCEEDS_CAPTURED, f"{display(held, plan.currency)} can be refunded.")
+            unit = max(routing.ADAPTERS[payment.provider].unit(plan.currency) for payment in paid_by)
             raise Invalid("amount", f"Expected a multiple of {unit} ({display(unit, plan.currency)})")
         refunds.grant(plan, amount)
-        state.tell("refunded", change=change_id, amount=amount, reason=reason)
+        state.add_event("refunded", change=change_id, amount=amount, reason=reason)
 
 
 def _idle_unpaid(state: PlanState, charge_id: UUID) -> Charge:
     _require_live(state.plan)
     if state.running:
-        raise Refused(Refusal.PAYMENT_PROCESSING)
+        raise Refused(PaymentRefusal.PAYMENT_PROCESSING)
     if state.charge(charge_id) not in state.unpaid:
         raise Refused(Refusal.ALREADY_RESOLVED, f"The charge is {state.charge(charge_id).status}.")
     return state.charge(charge_id)
@@ -175,22 +177,22 @@ def extend_deadline(tx: Transaction, plan: Plan, by: timedelta) -> None:
         if not plan.deadline_at:
             raise Refused(Refusal.ALREADY_RESOLVED, "The plan has no deadline.")
         plan.deadline_at += by
-        state.tell("deadline_extended")
+        state.add_event("deadline_extended")
 
 
 def resend_refunds(tx: Transaction, plan: Plan) -> None:
     with editing(tx, plan) as state:
         if not refunds.failed(plan, state.payments()).update(attention=""):
-            raise Refused(Refusal.NOTHING_TO_REFUND, "No refund of this plan has failed.")
+            raise Refused(PaymentRefusal.NOTHING_TO_REFUND, "No refund of this plan has failed.")
 
 
 def note_refund_elsewhere(tx: Transaction, plan: Plan) -> None:
     """The hotel has itself paid what no card would take. It has those funds still, so nothing is posted."""
     with editing(tx, plan) as state:
         if state.running:
-            raise Refused(Refusal.PAYMENT_PROCESSING)
+            raise Refused(PaymentRefusal.PAYMENT_PROCESSING)
         if not plan.refund_owed:
-            raise Refused(Refusal.NOTHING_TO_REFUND, "The plan owes the guest nothing.")
+            raise Refused(PaymentRefusal.NOTHING_TO_REFUND, "The plan owes the guest nothing.")
         for payment in state.payments():
             payments.require_no_dispute(tx, payment)
         plan.refunded_elsewhere += plan.refund_owed

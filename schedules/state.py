@@ -1,4 +1,4 @@
-"""A plan with its charges in memory, and the events that it will tell of when it is saved."""
+"""A plan with its charges in memory, and the events that it will emit when it is saved."""
 
 from dataclasses import dataclass, field
 from datetime import date, datetime
@@ -17,7 +17,7 @@ from schedules import times
 from schedules.models import UNPAID, Change, Charge, Plan
 
 
-class PlanFacts(msgspec.Struct):
+class PlanPayload(msgspec.Struct):
     id: UUID
     version: int
     booking: str
@@ -36,7 +36,7 @@ class PlanFacts(msgspec.Struct):
     deadline_at: datetime | None
 
 
-class ChargeFacts(msgspec.Struct):
+class ChargePayload(msgspec.Struct):
     id: UUID
     amount: int
     due_at: datetime
@@ -50,7 +50,7 @@ class PlanState:
     tx: Transaction
     plan: Plan
     charges: list[Charge]
-    news: list[tuple[str, Charge | None, dict[str, Any]]] = field(default_factory=list)
+    pending_events: list[tuple[str, Charge | None, dict[str, Any]]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._facts_before = self._facts()
@@ -74,7 +74,7 @@ class PlanState:
         return [charge for charge in owed if charge.defaulted]
 
     @property
-    def before(self) -> PlanFacts:
+    def before(self) -> PlanPayload:
         """The plan as it was loaded."""
         return self._facts_before[0]
 
@@ -102,25 +102,25 @@ class PlanState:
         """Whether the stay has begun by then. A guest who has never paid anything is not taken to have come."""
         return moment > times.stay_begins_at(self.plan) and any(payment.authorized for payment in self.payments())
 
-    def tell(self, event_type: str, charge: Charge | None = None, **data: Any) -> None:
-        self.news.append((f"plan.{event_type}", charge, data))
+    def add_event(self, event_type: str, charge: Charge | None = None, **data: Any) -> None:
+        self.pending_events.append((f"plan.{event_type}", charge, data))
 
-    def _facts(self) -> tuple[PlanFacts, list[ChargeFacts]]:
-        return fill(PlanFacts, self.plan), [fill(ChargeFacts, charge) for charge in self.charges]
+    def _facts(self) -> tuple[PlanPayload, list[ChargePayload]]:
+        return fill(PlanPayload, self.plan), [fill(ChargePayload, charge) for charge in self.charges]
 
     def save(self) -> None:
         plan = self.plan
         # A reminder changes nothing, so it makes no client's version stale.
-        if any(event_type != "plan.charge_upcoming" for event_type, _, _ in self.news):
+        if any(event_type != "plan.charge_upcoming" for event_type, _, _ in self.pending_events):
             plan.version += 1
         elif self._facts() != self._facts_before:
             plan.version += 1
-            self.tell("updated")
+            self.add_event("updated")
         for record in (plan, *self.charges):
             self.tx.save(record)
-        facts = msgspec.to_builtins(fill(PlanFacts, plan))
-        for event_type, charge, data in self.news:
+        facts = msgspec.to_builtins(fill(PlanPayload, plan))
+        for event_type, charge, data in self.pending_events:
             if event_type == "plan.card_needed" and plan.status != Plan.Status.PAST_DUE:
                 continue  # A change that waited for the charge has made the card needless.
-            about = {"charge": fill(ChargeFacts, charge)} if charge else {}
+            about = {"charge": fill(ChargePayload, charge)} if charge else {}
             emit(self.tx, plan.subledger, event_type, facts | about | data, merchant=plan.merchant_id)

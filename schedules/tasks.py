@@ -88,13 +88,13 @@ def _review(tx: Transaction, plan_id: UUID) -> None:
         if plan.deadline_at and now - plan.deadline_at > OUTAGE and not state.running:
             # We were down, so the guest may not have been able to bring a card. They get that time back.
             plan.deadline_at = now + min(now - plan.deadline_at, timedelta(days=1))
-            state.tell("deadline_extended")
+            state.add_event("deadline_extended")
         if plan.deadline_at and plan.deadline_at <= now and state.is_staying_by(plan.deadline_at):
             plan.deadline_at = None  # It was extended into the stay, so the amount stays owed.
         for charge in state.to_remind:
             if charge.due_at <= now + times.REMINDER_LEAD:
                 charge.reminded = True
-                state.tell("charge_upcoming", charge, audience="guest")
+                state.add_event("charge_upcoming", charge, audience="guest")
     if plan.deadline_at and plan.deadline_at <= now and not state.running:
         services.cancel(tx, plan, derived_id(plan.subledger, plan.id, "deadline"), asked_by="deadline", reason="unpaid")
 

@@ -1,6 +1,7 @@
 import factory
+from django.conf import settings
 
-from core.models import Client, Endpoint, Scope
+from core.models import Client, Endpoint
 from payments.models import Merchant
 from wallets.models import Pack
 
@@ -10,7 +11,7 @@ class ClientFactory(factory.django.DjangoModelFactory):
         model = Client
 
     name = factory.Sequence("client-{}".format)
-    scopes = Scope.values
+    scopes = settings.API_SCOPES
 
 
 class EndpointFactory(factory.django.DjangoModelFactory):

@@ -2,7 +2,7 @@ from django.db.backends.utils import CursorWrapper
 
 from tests.query_plans import read_whole
 
-SMALL = ("payments_merchant", "wallets_pack", "core_feed", "ledger_period")
+SMALL = ("payments_merchant", "wallets_pack", "core_eventfeed", "ledger_period")
 
 
 def test_no_look_up_of_a_request_or_a_job_reads_a_whole_table(world, on_one_server, monkeypatch):

@@ -30,3 +30,8 @@ def book(kind, cause, currency, *moves):
 def book_all(postings, at):
     with holding_accounts(*(move for posting in postings for move in posting.moves)) as tx:
         post_all(tx, postings, at)
+
+
+def call_on(service, record_id, *arguments, **options):
+    """For a service that takes `tx` and a record's ID."""
+    return on_record(record_id, lambda tx: service(tx, record_id, *arguments, **options))

@@ -1,4 +1,4 @@
-"""Credits going into and out of lots, each with its posting. The caller holds the player's subledger."""
+"""Credits going into and out of lots, each with its posting."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -91,7 +91,7 @@ class WalletLots:
         self.tx, self.wallet = tx, wallet
         self._lots: dict[int, Lot] = {}
         self._paid_lot_of: dict[UUID, Lot] = {}  # By purchase.
-        self._to_value: list[valuation.Change] = []
+        self._to_value: list[valuation.LotChange] = []
 
     def read(self, condition: Q) -> list[Lot]:
         """Oldest first."""
@@ -184,7 +184,7 @@ class WalletLots:
         """Returns the account on which the caller must post the change."""
         lot.remaining += credits
         if lot.paid:
-            self._to_value.append(valuation.Change(kind, lot.id, credits))
+            self._to_value.append(valuation.LotChange(kind, lot.id, credits))
         return lot.account
 
     def _take_out(self, kind: str, cause: UUID, code: Code, taken: Sequence[tuple[Lot, int]]) -> None:

@@ -147,7 +147,7 @@ class Purchase(Record):
         pass
 
     @transition(status, AFTER_CREDIT, GET_STATE(lambda _, status: status, AFTER_CREDIT))
-    def follow_money(self, status: PurchaseStatus) -> None:
+    def move_to(self, status: PurchaseStatus) -> None:
         pass
 
 

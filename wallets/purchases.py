@@ -1,4 +1,4 @@
-"""Buying credits, and the money going back. The caller holds the player's subledger."""
+"""Buying credits, and the money going back."""
 
 from dataclasses import dataclass
 from uuid import UUID
@@ -8,7 +8,7 @@ from django.db.models import Q
 from core.db.transaction import Transaction
 from core.events.outbox import emit
 from core.money import CREDITS, display
-from core.refusals import Invalid, Refusal, Refused
+from core.refusals import Invalid, Refused
 from ledger.chart import Code
 from ledger.services import Move, post
 from payments import routing
@@ -16,10 +16,12 @@ from payments import services as payments
 from payments.models import Merchant, Operation, Payment
 from payments.models.operations import Attention
 from payments.models.payments import UNANSWERED
+from payments.refusals import PaymentRefusal
 from payments.routing import Card
 from wallets import valuation
 from wallets.lots import WalletLots, add_lots, changing_lots
 from wallets.models import AFTER_CREDIT, CardRefund, Lot, Pack, Purchase, PurchaseStatus, Wallet
+from wallets.refusals import WalletRefusal
 
 Status = Purchase.Status
 
@@ -36,7 +38,7 @@ def buy(
     routing.check_chargeable(routing.route(card, merchant, currency), pack.prices[currency], currency, "pack")
     wallet = Wallet.open(tx, player)
     if wallet.frozen:
-        raise Refused(Refusal.WALLET_BLOCKED, "The wallet is frozen.")
+        raise Refused(WalletRefusal.WALLET_BLOCKED, "The wallet is frozen.")
     purchase = Purchase(
         id=purchase_id,
         subledger=wallet.subledger,
@@ -102,7 +104,7 @@ def offer(tx: Transaction, purchase: Purchase, payment: Payment) -> Offer:
         r.amount for r in _refunds(tx, purchase)
     )
     amount = min(amount, payment.refundable)
-    amount -= amount % routing.adapter(payment.provider).unit(purchase.currency)
+    amount -= amount % routing.ADAPTERS[payment.provider].unit(purchase.currency)
     if credits <= 0 or amount <= 0:
         return Offer(0, 0, 0)
     return Offer(amount, credits + spent_bonus, sum(lot.remaining for lot in bonus))
@@ -119,15 +121,17 @@ def refund(
     """Parks the credits in the transaction that queues the refund, so that they cannot be spent as well."""
     payment = payment_for(tx, purchase)
     if purchase.status == Status.STARTED:
-        raise Refused(Refusal.PAYMENT_PROCESSING)
+        raise Refused(PaymentRefusal.PAYMENT_PROCESSING)
     payments.require_no_dispute(tx, payment)
     offered = offer(tx, purchase, payment)
     if not offered.amount:
         raise Refused(
-            Refusal.NOTHING_TO_REFUND, "The purchase has no paid credits left, once its spent bonus is counted."
+            PaymentRefusal.NOTHING_TO_REFUND, "The purchase has no paid credits left, once its spent bonus is counted."
         )
     if expected_amount not in (None, offered.amount):
-        raise Refused(Refusal.REFUND_CHANGED, f"The refund would now be {display(offered.amount, purchase.currency)}.")
+        raise Refused(
+            WalletRefusal.REFUND_CHANGED, f"The refund would now be {display(offered.amount, purchase.currency)}."
+        )
     with changing_lots(tx, wallet) as lots:
         parked = lots.park(purchase.id, offered.credits)
     tx.save(CardRefund(id=refund_id, subledger=wallet.subledger, purchase=purchase, amount=offered.amount, lots=parked))
@@ -143,7 +147,7 @@ def sync_with_payment(tx: Transaction, wallet: Wallet, purchase: Purchase, payme
             for card_refund in _refunds(tx, purchase):
                 _follow_refund(lots, card_refund)
             taken_back = _take_back(lots, purchase, payment)
-        purchase.follow_money(_standing(tx, purchase, payment))
+        purchase.move_to(_standing(tx, purchase, payment))
     elif payment.captured:
         purchase.charge()
         valuation.book_sale(tx, purchase)

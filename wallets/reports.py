@@ -7,7 +7,7 @@ from core import clock
 from core.money import CREDITS
 from ledger.chart import Code
 from ledger.models import Entry, Period
-from ledger.reporting import AsOf, Between, Money, Row, link, report
+from ledger.reporting import AsOf, Between, Money, ReportRow, link, report
 from ledger.selectors import books_snapshot
 from ledger.statements import linked, roll_forward
 from wallets import valuation
@@ -37,7 +37,7 @@ COLUMNS = {
 }
 
 
-class LiabilityRow(Row):
+class LiabilityRow(ReportRow):
     holding: str
     currency: str
     opening: Money = 0
@@ -71,7 +71,7 @@ def wallet_liability(query: Between) -> Iterable[LiabilityRow]:
     return rows
 
 
-class WalletDebtRow(Row):
+class WalletDebtRow(ReportRow):
     since: datetime
     days: int
     player: str

@@ -1,4 +1,4 @@
-"""What can be asked of a wallet as a whole. The caller holds the player's subledger."""
+"""What can be asked of a wallet as a whole."""
 
 from datetime import UTC, datetime
 from uuid import UUID
@@ -9,8 +9,9 @@ from core import clock
 from core.db.transaction import Transaction
 from core.events.outbox import emit
 from core.money import CREDITS
-from core.refusals import Invalid, Refusal, Refused
+from core.refusals import Invalid, Refused
 from ledger.chart import Code
+from ledger.refusals import LedgerRefusal
 from ledger.selectors import balances
 from wallets.lots import add_lots, changing_lots
 from wallets.models import Wallet
@@ -39,7 +40,7 @@ def set_frozen(tx: Transaction, wallet: Wallet, frozen: bool, reason: str) -> No
 def write_off_debt(tx: Transaction, wallet: Wallet, reason: str) -> int:
     """Gives up the whole debt, and returns how much that was."""
     if not (debt := -balances(wallet.subledger, CREDITS)[Code.OWED]):
-        raise Refused(Refusal.EXCEEDS_DEBT, "The wallet owes nothing.")
+        raise Refused(LedgerRefusal.EXCEEDS_DEBT, "The wallet owes nothing.")
     with changing_lots(tx, wallet) as lots:
         for lot in lots.read(Q(debt__gt=0)):
             lots.write_off(lot, lot.debt)

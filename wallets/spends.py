@@ -17,10 +17,11 @@ from core.events.outbox import emit
 from core.fields import Amount, Body, KeyText, Name
 from core.ids import digest, subledger_number
 from core.models import Request
-from core.refusals import Refusal, Refused
+from core.refusals import Refusal, Refused, reasons_by_code
 from ledger.chart import Code
 from wallets.lots import changing_lots
 from wallets.models import Spend, Wallet
+from wallets.refusals import WalletRefusal
 
 DELIVERY_TIME = timedelta(hours=1)
 
@@ -69,7 +70,7 @@ class Prepared(msgspec.Struct):
 
     def outcome(self, refusal: str | None, balance: int, at: datetime) -> SpendView | Refused:
         if refusal:
-            return Refused(Refusal[refusal.upper()])
+            return Refused(reasons_by_code()[refusal])
         return SpendView(self.id, self.player, self.item, self.price, "pending", balance, at)
 
     def replay(self, first: Spend | Request) -> Answer:
@@ -134,9 +135,9 @@ def report_delivery(
         case "failed", Spend.Status.PENDING:
             refund(tx, wallet, spent, "delivery_failed")
         case "failed", Spend.Status.DELIVERED | Spend.Status.CONSUMED:
-            raise Refused(Refusal.ALREADY_DELIVERED)
+            raise Refused(WalletRefusal.ALREADY_DELIVERED)
         case "delivered" | "consumed", Spend.Status.REFUNDED:
-            raise Refused(Refusal.ALREADY_REFUNDED, "The spend is refunded, so take the item back.")
+            raise Refused(WalletRefusal.ALREADY_REFUNDED, "The spend is refunded, so take the item back.")
         case "delivered", Spend.Status.PENDING:
             spent.deliver()
             tx.save(spent)
@@ -148,9 +149,9 @@ def report_delivery(
 def refund(tx: Transaction, wallet: Wallet, spent: Spend, reason: str, *, even_if_consumed: bool = False) -> None:
     """Returns the credits to the lots that they came from, with the event that takes the item back."""
     if spent.status == Spend.Status.REFUNDED:
-        raise Refused(Refusal.ALREADY_REFUNDED)
+        raise Refused(WalletRefusal.ALREADY_REFUNDED)
     if spent.status == Spend.Status.CONSUMED and not even_if_consumed:
-        raise Refused(Refusal.ITEM_CONSUMED)
+        raise Refused(WalletRefusal.ITEM_CONSUMED)
     spent.refund()
     tx.save(spent)
     with changing_lots(tx, wallet) as lots:

@@ -25,7 +25,7 @@ SUFFIX = "_value"  # A posting's kind is that of the credits' own posting, and t
 EARNING_KINDS = ("spend", "item_refund", "spent_bonus")
 
 
-class Change(NamedTuple):
+class LotChange(NamedTuple):
     """Credits that went into a paid lot, or out of it, other than by a spend."""
 
     kind: str
@@ -43,8 +43,8 @@ def book_sale(tx: Transaction, purchase: Purchase) -> None:
     post(tx, kind, cause, currency, *moves)
 
 
-def value_changes(tx: Transaction, subledger: int, changes: Sequence[Change]) -> None:
-    """Values stored changes, after the spends that came before them. The caller holds the subledger."""
+def value_changes(tx: Transaction, subledger: int, changes: Sequence[LotChange]) -> None:
+    """Values stored changes, after the spends that came before them."""
     _revalue(tx, [subledger], changes)
 
 
@@ -85,7 +85,7 @@ def _take_spends(subledgers: Sequence[int]) -> list[tuple[int, int, datetime]]:
         return cursor.fetchall()
 
 
-def _revalue(tx: Transaction, subledgers: Sequence[int], changes: Sequence[Change] = ()) -> None:
+def _revalue(tx: Transaction, subledgers: Sequence[int], changes: Sequence[LotChange] = ()) -> None:
     spends = _take_spends(subledgers)
     paid_lots = Lot.objects.filter(subledger__in=subledgers, paid=True)
     ids = {lot_id for lot_id, _, _ in spends} | {change.lot_id for change in changes}

@@ -6,12 +6,12 @@ from uuid import UUID
 
 from msgspec import UNSET, Struct, UnsetType, field
 
-from payments.history import OperationFacts, PaymentFacts
+from payments.history import OperationPayload, PaymentPayload
 from payments.providers.base import DisputeStatus
-from schedules.state import ChargeFacts, PlanFacts
+from schedules.state import ChargePayload, PlanPayload
 
 
-class DisputeFacts(Struct):
+class DisputePayload(Struct):
     id: UUID
     status: DisputeStatus
     amount: int
@@ -20,9 +20,9 @@ class DisputeFacts(Struct):
     respond_by: datetime | None
 
 
-class PaymentNews(PaymentFacts):
-    operation: OperationFacts | UnsetType = UNSET
-    dispute: DisputeFacts | UnsetType = UNSET
+class PaymentNews(PaymentPayload):
+    operation: OperationPayload | UnsetType = UNSET
+    dispute: DisputePayload | UnsetType = UNSET
 
 
 class TransferNews(Struct):
@@ -33,8 +33,8 @@ class TransferNews(Struct):
     currency: str
 
 
-class PlanNews(PlanFacts):
-    charge: ChargeFacts | UnsetType = UNSET
+class PlanNews(PlanPayload):
+    charge: ChargePayload | UnsetType = UNSET
     payment: UUID | UnsetType = UNSET
     change: UUID | UnsetType = UNSET
     amount: int | UnsetType = UNSET
@@ -93,7 +93,7 @@ EVENTS: dict[str, tuple[type[Struct], str]] = {
     "refund": (PaymentNews, _ASKED),
     "hold": (PaymentNews, "expired cancelled"),
     "dispute": (PaymentNews, "inquiry open won lost"),
-    "payout": (OperationFacts, _ASKED),
+    "payout": (OperationPayload, _ASKED),
     "transfer": (TransferNews, "sent received"),
     "plan": (
         PlanNews,

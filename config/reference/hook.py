@@ -12,7 +12,7 @@ from config.reference.refusals import refusals_of
 from core import clock
 from core.api.openapi import schema_of
 from core.api.problems import CONTENT_TYPE, Problem
-from core.refusals import Refusal, Refused
+from core.refusals import Reason, Refused, reasons_by_code
 from payments.models.payments import PaymentStatus
 from schedules.models import ChargeStatus, PlanStatus
 from wallets.models import PurchaseStatus, SpendStatus
@@ -44,7 +44,8 @@ def add_reference(result: Json, **_: Any) -> Json:
 
 
 def add_statuses(result: Json, **_: Any) -> Json:
-    """In words, since a generated client would fail on an `enum` once a status is added."""
+    """With the refusals' codes. Statuses go in words, since a generated client would fail on a new one in an `enum`."""
+    result["components"]["schemas"]["Problem"]["properties"]["code"]["enum"] = list(reasons_by_code())
     for statuses, names in SHOWN_IN.items():
         for name in names:
             status = result["components"]["schemas"][name]["properties"]["status"]
@@ -52,7 +53,7 @@ def add_statuses(result: Json, **_: Any) -> Json:
     return result
 
 
-def _refusal_response(refusals: list[Refusal]) -> Json:
+def _refusal_response(refusals: list[Reason]) -> Json:
     example = Problem.of(Refused(refusals[0]), request_id="0f8e5c1d9b7a4e3f8c2d6b1a5e9f7c3d")
     return {
         "description": "\n".join(f"- `{refusal.code}`: {refusal.title}" for refusal in refusals),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from core.refusals import Refusal
+from core.refusals import Reason, reasons_by_code
 
 _ALWAYS = "invalid unauthenticated forbidden rate_limited internal_error unavailable"
 _KEYED = "idempotency_key_missing idempotency_key_in_use idempotency_key_reused"
@@ -28,7 +28,7 @@ _OWN = {
 }
 
 
-def refusals_of(operation: dict[str, Any]) -> list[Refusal]:
+def refusals_of(operation: dict[str, Any]) -> list[Reason]:
     codes = [_ALWAYS, _OWN.get(operation["operationId"], "")]
     if "requestBody" in operation:
         codes.append("too_large")
@@ -36,4 +36,4 @@ def refusals_of(operation: dict[str, Any]) -> list[Refusal]:
         codes.append("not_found")
     if any(parameter["name"] == "Idempotency-Key" for parameter in operation.get("parameters", [])):
         codes.append(_KEYED)
-    return [Refusal[code.upper()] for code in " ".join(codes).split()]
+    return [reasons_by_code()[code] for code in " ".join(codes).split()]

@@ -110,8 +110,8 @@ class Action(forms.Form):
 
     def lock(self) -> None:
         """Locks the target, and reads it again."""
-        if isinstance(self.target, Record):
-            self.tx.lock(Subledger.of(self.target.pk))
+        if isinstance(self.target, Record) and (home := Subledger.objects.filter(pk=self.target.subledger).first()):
+            self.tx.lock(home)
             self.target = self.tx.find(type(self.target), self.target.pk)
         elif self.target:
             self.target = rows_with_pk(type(self.target), self.target.pk).select_for_update(no_key=True).first()

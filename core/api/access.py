@@ -11,7 +11,7 @@ from rest_framework.throttling import BaseThrottle
 
 from core import limits
 from core.api.clients import client_with_key
-from core.models import Client, Scope
+from core.models import Client
 from core.refusals import Refused
 
 
@@ -33,7 +33,7 @@ class BearerKey(BaseAuthentication):
 class Audience(NamedTuple):
     """The clients that a route is for."""
 
-    scope: Scope | None
+    scope: str | None
     platform_only: bool  # Not for a client that is bound to one merchant.
 
     def objection_to(self, user: object) -> str:

@@ -7,9 +7,9 @@ from core.api.routing import ApiRequest, Routes
 from core.events import outbox
 from core.events.outbox import EventView
 from core.fields import Body
-from core.models import Event, Scope
+from core.models import Event
 
-route = Routes(Scope.EVENTS)
+route = Routes("events")
 
 
 class FeedQuery(Body):

@@ -12,9 +12,9 @@ from core import clock
 from core.db.group_commit import group_commit
 from core.db.transaction import Transaction
 from core.ids import derived_id
-from core.jobs import run_here, wake_together
+from core.jobs import enqueue_together, run_here
 from core.models import Request, Subledger
-from core.refusals import Refusal, Refused
+from core.refusals import Refusal, Refused, reasons_by_code
 
 # Longer than a provider call may take. It only runs out when the process that served the request died.
 RUNNING_LEASE = timedelta(seconds=30)
@@ -75,14 +75,14 @@ def once(
         tx.save(request)
         return request, False
 
-    with run_here() if wait else wake_together():  # Either way a slow Redis holds up no shared transaction's thread.
+    with run_here() if wait else enqueue_together():  # Either way a slow Redis holds up no shared transaction's thread.
         request, is_repeat = group_commit(
             unless_known, subledger, *also_lock, prefetch_ids=[request_id, *also_prefetch]
         )
     if is_repeat:
         _check_repeat(key, request)
     if request.refusal:
-        raise Refused(Refusal[request.refusal.upper()], request.reply or "")
+        raise Refused(reasons_by_code()[request.refusal], request.reply or "")
     if linger and not is_repeat:
         linger(request_id)
     conclude = partial(_conclude, request_id=request_id, present=present)

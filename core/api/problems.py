@@ -32,7 +32,7 @@ class Problem(msgspec.Struct, omit_defaults=True):
     type: str
     title: str
     status: int
-    code: Annotated[str, msgspec.Meta(extra_json_schema={"enum": [refusal.code for refusal in Refusal]})]
+    code: str
     detail: str
     retryable: Annotated[bool, msgspec.Meta(description="Whether the same request may succeed later.")]
     request_id: str

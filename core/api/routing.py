@@ -24,7 +24,7 @@ from core.api.problems import problem_response
 from core.db.group_commit import group_commit
 from core.db.transaction import Transaction
 from core.ids import digest, random_id
-from core.models import Client, Scope, Subledger
+from core.models import Client, Subledger
 from core.refusals import Refusal, Refused
 
 R = TypeVar("R")
@@ -120,7 +120,7 @@ class Resource(APIView):
 class Routes:
     """A view takes an `ApiRequest`, the path's parameters, and optionally a `body` or a `query`."""
 
-    def __init__(self, scope: Scope | None, *, platform_only: bool = False) -> None:
+    def __init__(self, scope: str | None, *, platform_only: bool = False) -> None:
         self.audience = Audience(scope, platform_only)
         self._handlers: dict[str, dict[str, Callable[..., HttpResponseBase]]] = defaultdict(dict)
         self._functions: dict[str, dict[str, Callable[..., Any]]] = defaultdict(dict)

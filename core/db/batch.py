@@ -10,7 +10,7 @@ from psycopg.pq import TransactionStatus
 
 from core.db import locks
 from core.db.row_cache import RowCache
-from core.db.tables import Filter, Row, Table, parameters_for
+from core.db.tables import Filter, RowValues, Table, parameters_for
 from core.models import Subledger
 
 
@@ -21,28 +21,28 @@ class Batch:
         self.cache = RowCache()
         self.unsent_totals: Counter[object] = Counter()
         self.is_own_sql = False
-        self._unsent: dict[str, dict[object, Row]] = defaultdict(dict)  # By statement, and then by the row's ID.
+        self._unsent: dict[str, dict[object, RowValues]] = defaultdict(dict)  # By statement, and then by the row's ID.
 
     def lock(self, subledgers: Sequence[Subledger], *, wait: bool) -> None:
         with self.own_sql():
             self.held |= locks.take(subledgers, wait=wait, limit_seconds=self.wait_seconds)
         self.cache.totals.clear()  # One may have been prefetched before its lock was held.
 
-    def rows(self, table: Table[Any], wanted: Filter) -> list[Row]:
+    def rows(self, table: Table[Any], wanted: Filter) -> list[RowValues]:
         if not self.cache.knows(table, wanted):
             wider = self.cache.with_prefetch(wanted, self.held)
             with self.own_sql():
                 self.cache.add_query(table, wider, table.select(wider))
         return self.cache.rows(table, wanted)
 
-    def save(self, table: Table[Any], row: Row, *, is_new: bool) -> None:
+    def save(self, table: Table[Any], row: RowValues, *, is_new: bool) -> None:
         is_unsent = row["id"] in self._unsent.get(table.insert, ())
         # A second insert of one ID is sent too, for the database to refuse.
         key = object() if is_new and is_unsent else row["id"]
         self._unsent[table.insert if is_new or is_unsent else table.update][key] = row
         self.cache.put(table, row)
 
-    def write(self, statement: str, row: Row) -> None:
+    def write(self, statement: str, row: RowValues) -> None:
         self._unsent[statement][object()] = row
 
     def send(self) -> None:

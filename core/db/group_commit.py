@@ -35,7 +35,7 @@ class GroupCommit(Generic[Item, Result]):
 
 
 @dataclass
-class Step:
+class GroupStep:
     """It may run more than once, so it changes nothing outside the database but through `on_commit`."""
 
     run: Callable[[Transaction], Any]
@@ -44,7 +44,7 @@ class Step:
     context: Context = field(default_factory=copy_context)
 
 
-def _commit_steps(steps: Sequence[Step], *, wait: bool) -> list[Any]:
+def _commit_steps(steps: Sequence[GroupStep], *, wait: bool) -> list[Any]:
     with open_batch(wait_seconds=SHARED_WAIT_SECONDS) as batch:
         batch.lock([subledger for step in steps for subledger in step.subledgers], wait=wait)
         for ids in zip_longest(*(step.prefetch_ids for step in steps)):
@@ -52,7 +52,7 @@ def _commit_steps(steps: Sequence[Step], *, wait: bool) -> list[Any]:
         return [_run_step(batch, step) for step in steps]
 
 
-def _run_step(batch: Batch, step: Step) -> Any:
+def _run_step(batch: Batch, step: GroupStep) -> Any:
     if any(subledger.id not in batch.held for subledger in step.subledgers):
         return LockBusy()
     tx = Transaction(batch, is_shared=True)
@@ -70,15 +70,15 @@ def _run_step(batch: Batch, step: Step) -> Any:
         return LockBusy() if is_lock_conflict(error) else error
 
 
-_steps = GroupCommit[Step, Any](_commit_steps)
+_steps = GroupCommit[GroupStep, Any](_commit_steps)
 
 
 def group_commit(run: Callable[[Transaction], T], *subledgers: Subledger, prefetch_ids: Sequence[object] = ()) -> T:
     """Runs a step under these locks, in a commit that it shares with the steps of other threads."""
-    return _steps(Step(run, subledgers, prefetch_ids))
+    return _steps(GroupStep(run, subledgers, prefetch_ids))
 
 
-def commit_together(steps: Sequence[Step]) -> list[Any]:
+def commit_together(steps: Sequence[GroupStep]) -> list[Any]:
     """Runs the steps in this thread, in one commit where it can. Returns each one's result, or its error."""
     outcomes: dict[int, Any] = {}
     left = list(range(len(steps)))

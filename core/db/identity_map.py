@@ -8,7 +8,7 @@ from typing import Any
 from django.db.models import Model
 
 from core.db.batch import Batch
-from core.db.tables import Filter, Row, Table, matches
+from core.db.tables import Filter, RowValues, Table, matches
 
 
 class StaleWrite(Exception):
@@ -18,7 +18,7 @@ class StaleWrite(Exception):
 @dataclass(slots=True)
 class Tracked:
     record: Any
-    stored: Row | None  # None until it is inserted.
+    stored: RowValues | None  # None until it is inserted.
 
 
 class IdentityMap:
@@ -52,7 +52,7 @@ class IdentityMap:
         elif record.pk not in group or group[record.pk].record is not record:
             raise StaleWrite(f"This {type(record).__name__} did not come from the transaction. Read it with `tx.get`")
 
-    def changes(self) -> Iterator[tuple[Table[Any], Tracked, Row]]:
+    def changes(self) -> Iterator[tuple[Table[Any], Tracked, RowValues]]:
         for (table, subledger), group in list(self._groups.items()):
             for tracked in list(group.values()):
                 if (row := table.row(tracked.record)) != tracked.stored:
@@ -89,7 +89,7 @@ class IdentityMap:
         return group
 
 
-def _merge(table: Table[Any], tracked: Tracked, now_stored: Row | None) -> None:
+def _merge(table: Table[Any], tracked: Tracked, now_stored: RowValues | None) -> None:
     """Brings in what other SQL has changed, unless the instance has meanwhile changed the same from its old value."""
     record: Model = tracked.record
     before, own = tracked.stored or {}, table.row(record)

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 from uuid import UUID
 
-from core.db.tables import Filter, Row, Table, matches
+from core.db.tables import Filter, RowValues, Table, matches
 from core.ids import subledger_of
 
 
@@ -22,7 +22,9 @@ class RowCache:
     def clear(self) -> None:
         self.totals: dict[object, int] = {}  # As stored, such as a balance.
         self.incomplete: set[object] = set()  # Tables with unsent rows that only the database can complete.
-        self._rows: dict[tuple[Table[Any], int | None], dict[object, Row]] = defaultdict(dict)  # By subledger and ID.
+        self._rows: dict[tuple[Table[Any], int | None], dict[object, RowValues]] = defaultdict(
+            dict
+        )  # By subledger and ID.
         self._queries: dict[Table[Any], list[Filter]] = defaultdict(list)
 
     def add_peers(self, ids: Iterable[object]) -> None:
@@ -52,17 +54,17 @@ class RowCache:
             return True
         return any(_includes(earlier, wanted) for earlier in self._queries[table])
 
-    def add_query(self, table: Table[Any], wanted: Filter, rows: list[Row]) -> None:
+    def add_query(self, table: Table[Any], wanted: Filter, rows: list[RowValues]) -> None:
         self._queries[table].append(wanted)
         for row in rows:
             self._rows[table, row.get("subledger")].setdefault(row[table.key], row)  # A saved row is the newer one.
         for column in table.id_columns:
             self.add_peers(row[column] for row in rows)
 
-    def rows(self, table: Table[Any], wanted: Filter) -> list[Row]:
+    def rows(self, table: Table[Any], wanted: Filter) -> list[RowValues]:
         return [row for row in self._rows[table, wanted.get("subledger")].values() if matches(row, wanted)]
 
-    def put(self, table: Table[Any], row: Row) -> None:
+    def put(self, table: Table[Any], row: RowValues) -> None:
         self._rows[table, row["subledger"]][row["id"]] = row
 
 

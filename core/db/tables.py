@@ -16,7 +16,7 @@ from django.db.models import JSONField, Model, UUIDField, signals
 from django.db.models.base import ModelState
 
 M = TypeVar("M", bound=Model)
-Row = dict[str, Any]
+RowValues = dict[str, Any]
 Filter = dict[str, Any]  # By column: the value, a set of values, or `Above`.
 
 # Django puts a loader in its place that is written in Python, and takes longer than the rest of a row.
@@ -35,7 +35,7 @@ class Above:
     bound: Any
 
 
-def matches(row: Row, wanted: Filter) -> bool:
+def matches(row: RowValues, wanted: Filter) -> bool:
     """As `Table.select` tests it."""
     for name, value in wanted.items():
         if type(value) is set:
@@ -54,7 +54,7 @@ def as_array(values: list[Any]) -> str | list[Any]:
     return values
 
 
-def parameters_for(rows: list[Row]) -> dict[str, Any]:
+def parameters_for(rows: list[RowValues]) -> dict[str, Any]:
     return {
         "rows": msgspec.json.encode(rows).decode(),
         "ids": as_array([row.get("id") for row in rows]),
@@ -97,7 +97,7 @@ class Table(Generic[M]):
             " AND old.subledger = ANY (%(subledgers)s) AND old.id = ANY (%(ids)s)"  # For the planner.
         )
 
-    def select(self, wanted: Filter) -> list[Row]:
+    def select(self, wanted: Filter) -> list[RowValues]:
         tests, values = zip(*(_test(name, value) for name, value in wanted.items()), strict=True)
         with connection.cursor() as cursor:
             cursor.adapters.register_loader("timestamptz", _READ_TIME)
@@ -114,17 +114,17 @@ class Table(Generic[M]):
             with connection.cursor() as cursor:
                 cursor.execute(self.update, parameters_for([self.row(record) for record in records]))
 
-    def row(self, record: M) -> Row:
+    def row(self, record: M) -> RowValues:
         return self._detached(dict(zip(self._columns, self._values(record), strict=True)))
 
-    def record(self, row: Row) -> M:
+    def record(self, row: RowValues) -> M:
         record = self.model.__new__(self.model)
         vars(record).update(row, _state=ModelState())
         self._detached(vars(record))
         mark_stored(record)
         return record
 
-    def assign(self, record: M, values: Row) -> None:
+    def assign(self, record: M, values: RowValues) -> None:
         """Sets values as a query would, so also those of protected fields."""
         detached = self._detached(self.row(record) | values)
         vars(record).update({name: detached[name] for name in values})
@@ -134,7 +134,7 @@ class Table(Generic[M]):
         has_receivers = signals.pre_save.has_listeners(self.model) or signals.post_save.has_listeners(self.model)
         return has_receivers or self.model.save is not Model.save
 
-    def _detached(self, row: Row) -> Row:
+    def _detached(self, row: RowValues) -> RowValues:
         """Were a record to share these with a remembered row, a change made in place would look saved already."""
         for name in self._mutable:
             row[name] = msgspec.to_builtins(row[name])

@@ -1,7 +1,7 @@
 """The one way to move money. docs/money-flows.md is its guide.
 
-    with locking(Subledger.of(payment_id)) as tx:
-        refund(tx, tx.get(Payment, payment_id), amount)
+    with locking(Subledger.of(record_id)) as tx:
+        service(tx, tx.get(Model, record_id), amount)
 
 A `Transaction` holds subledgers, gives one instance for each of their rows, and saves up its writes, so that many steps
 can share a few statements. Any other SQL first sends those writes, and makes it read its rows again.
@@ -22,7 +22,7 @@ from core.db.identity_map import IdentityMap, StaleWrite
 from core.db.locks import LockBusy, NotHeld
 from core.db.records import InSubledger, Record
 from core.db.snapshots import one_snapshot
-from core.db.tables import Row, Table, mark_stored, table_of
+from core.db.tables import RowValues, Table, mark_stored, table_of
 from core.ids import parse_id, subledger_of
 from core.models import Subledger
 
@@ -37,7 +37,7 @@ class Transaction:
         self._is_open = True
         self._callbacks_before = len(connection.run_on_commit)
         self._held_at: dict[str, set[int]] = {}  # By savepoint.
-        self._appended: list[tuple[Table[Any], Model, Row]] = []  # New rows whose ID the database gives.
+        self._appended: list[tuple[Table[Any], Model, RowValues]] = []  # New rows whose ID the database gives.
         self._instances = IdentityMap(batch)
         self._clear_unsent()
 
@@ -121,7 +121,7 @@ class Transaction:
             self._incomplete.add((table, record.subledger))
             self._writes.append((table.insert, row))
 
-    def write(self, statement: str, row: Row, *, changes: tuple[type[Model], ...]) -> None:
+    def write(self, statement: str, row: RowValues, *, changes: tuple[type[Model], ...]) -> None:
         """Saves up a row for a statement that takes a JSON array of `rows`, and names the models that it writes to."""
         self._open_batch()
         self._writes.append((statement, row))
@@ -179,7 +179,7 @@ class Transaction:
         return self._batch
 
     def _clear_unsent(self) -> None:
-        self._writes: list[tuple[str, Row]] = []
+        self._writes: list[tuple[str, RowValues]] = []
         self._totals: Counter[object] = Counter()
         self._incomplete: set[object] = set()
 

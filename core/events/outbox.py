@@ -9,7 +9,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 
 from core import clock
 from core.db.transaction import Transaction
-from core.models import Delivery, Endpoint, Event, Feed
+from core.models import Delivery, Endpoint, Event, EventFeed
 
 EVENTS_KEPT = timedelta(days=30)
 UNDELIVERED_EVENTS_KEPT = timedelta(days=60)
@@ -42,7 +42,7 @@ def unnumbered() -> QuerySet[Event]:
 @transaction.atomic
 def relay() -> int:
     """Numbers a batch of committed events, and queues each for the endpoints that want it."""
-    feed, _ = Feed.objects.select_for_update().get_or_create(pk=1)
+    feed, _ = EventFeed.objects.select_for_update().get_or_create(pk=1)
     ids = list(unnumbered().order_by("id").values_list("id", flat=True)[:RELAY_BATCH])
     if not ids:
         return 0

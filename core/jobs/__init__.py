@@ -2,7 +2,7 @@
 
 from core.jobs.due import claim_due, due_batches, earliest, handle_due
 from core.jobs.items import each, each_together
-from core.jobs.queue import caller_is_waiting, enqueue_on_commit, run_here, wake_together
+from core.jobs.queue import caller_is_waiting, enqueue_on_commit, enqueue_together, run_here
 from core.jobs.schedule import JOBS, Job, job
 
 __all__ = [
@@ -15,8 +15,8 @@ __all__ = [
     "each_together",
     "earliest",
     "enqueue_on_commit",
+    "enqueue_together",
     "handle_due",
     "job",
     "run_here",
-    "wake_together",
 ]

@@ -7,10 +7,10 @@ from typing import TypeVar
 from uuid import UUID
 
 from core import clock
-from core.db.group_commit import Step, commit_together
+from core.db.group_commit import GroupStep, commit_together
 from core.db.merging import is_outage
 from core.db.transaction import Transaction
-from core.jobs.queue import BATCH_SIZE, wake_together
+from core.jobs.queue import BATCH_SIZE, enqueue_together
 from core.logs import without_data
 from core.models import FailedJobItem, Subledger
 
@@ -34,9 +34,9 @@ def each_together(record_ids: Sequence[UUID], handle: Callable[[Transaction, UUI
     """As `each`, for a handler that is given a transaction which holds its record's subledger. Many share a commit."""
     for start in range(0, len(record_ids), BATCH_SIZE):
         ids = record_ids[start : start + BATCH_SIZE]
-        with wake_together():
+        with enqueue_together():
             outcomes = commit_together(
-                [Step(partial(_with_id, handle, id_), [Subledger.of(id_)], [id_]) for id_ in ids]
+                [GroupStep(partial(_with_id, handle, id_), [Subledger.of(id_)], [id_]) for id_ in ids]
             )
         for id_, outcome in zip(ids, outcomes, strict=True):
             if isinstance(outcome, Exception):

@@ -43,7 +43,7 @@ def _batches(gathered: deque[tuple[Task, str]]) -> Iterator[tuple[Task, list[str
 
 
 @contextmanager
-def wake_together() -> Iterator[None]:
+def enqueue_together() -> Iterator[None]:
     """Sends what the block's many transactions enqueue as batches, when it ends."""
     gathered: deque[tuple[Task, str]] = deque()
     token = _gathered.set(gathered)

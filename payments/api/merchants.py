@@ -10,14 +10,13 @@ from core.api.routing import ApiRequest, Routes, found
 from core.db.group_commit import group_commit
 from core.db.transaction import Transaction
 from core.fields import AmountOrZero, Body, Currency, Name, Text, Token, fill
-from core.models import Scope
 from core.refusals import Refusal, Refused
 from ledger.chart import Code
 from ledger.selectors import totals
 from payments.models import Merchant
 from payments.models.merchants import ProviderName
 
-route = Routes(Scope.MERCHANTS)
+route = Routes("merchants")
 Days = Annotated[int, Meta(ge=0, le=365)]
 LocalTime = Annotated[time, Meta(tz=False)]
 

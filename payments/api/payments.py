@@ -9,23 +9,24 @@ import msgspec
 from django.conf import settings
 from django.db import connection
 
-from core.api.clients import sees
+from core.api.clients import require_merchant, sees
 from core.api.paging import Page, PageQuery, newest_first
 from core.api.routing import ApiRequest, Routes, found
 from core.db.records import folds_like
 from core.db.transaction import Transaction, reading
 from core.fields import Amount, Body, Currency, Name, Text, check_currency, fill
 from core.ids import derived_id
-from core.models import Scope, Subledger
-from core.refusals import Refusal, Refused
+from core.models import Subledger
+from core.refusals import Reason, Refusal, Refused
 from payments import routing, services
 from payments.api.merchants import merchant_for
-from payments.history import PaymentFacts
+from payments.history import PaymentPayload
 from payments.models import Dispute, Operation, Payment, Step
+from payments.refusals import PaymentRefusal
 from payments.risk import paying_with
 from payments.routing import Card
 
-route = Routes(Scope.PAYMENTS)
+route = Routes("payments")
 
 
 class NewPayment(Body):
@@ -110,7 +111,7 @@ class PaymentChange(OperationView):
     refunded: int
 
 
-class PaymentSummary(PaymentFacts):
+class PaymentSummary(PaymentPayload):
     created_at: datetime
     expires_at: datetime | None
     multicapture: bool
@@ -182,7 +183,7 @@ def _change(
     *,
     wait: bool = True,
     linger: Callable[[UUID], None] | None = None,
-    unknown: Refusal = Refusal.NO_AUTHORIZATION,
+    unknown: Reason = PaymentRefusal.NO_AUTHORIZATION,
 ) -> Any:
     # Whose it is never changes, so that is read before the lock.
     owner = Payment.with_id(payment_id).values_list("merchant", flat=True).first()
@@ -193,7 +194,7 @@ def _change(
             raise Refused(unknown, "There is no such payment.")
         payment = tx.get(Payment, payment_id)
         if payment.product != Payment.Product.CARD:
-            raise Refused(Refusal.MANAGED_PAYMENT)
+            raise Refused(PaymentRefusal.MANAGED_PAYMENT)
         act(tx, payment, request_id)
 
     subledger = Subledger.of(payment_id) if is_visible else Subledger.named("unknown", payment_id)
@@ -204,6 +205,7 @@ def _change(
 def create_payment(call: ApiRequest, body: NewPayment) -> PaymentView:
     """Authorizes a saved card, and with `automatic` captures it too. A decline is a payment like any other."""
     check_currency(body.currency)
+    require_merchant(call.client, body.merchant)  # Here too, since a repeat gets its stored reply without `act`.
     # Named after the key, so that a retry lands in the same subledger.
     subledger = Subledger.named("payment", derived_id(call.client.pk, call.key_text).hex)
 

@@ -8,7 +8,6 @@ from core.api.paging import Page, PageQuery, newest_first
 from core.api.routing import ApiRequest, Routes, found
 from core.db.transaction import reading
 from core.fields import Amount, Body, Currency, Name, check_currency, fill
-from core.models import Scope
 from core.refusals import Invalid
 from payments.api.merchants import merchant_for
 from payments.api.payments import OperationView, show_operation
@@ -16,7 +15,7 @@ from payments.merchants import payouts
 from payments.models import Merchant, Operation, Transfer
 from payments.providers.base import Kind
 
-route = Routes(Scope.PAYOUTS)
+route = Routes("payouts")
 
 
 class NewPayout(Body):

@@ -15,6 +15,7 @@ from core.refusals import Invalid, Refusal, Refused
 from ledger import calendar
 from ledger.chart import Account, Code
 from ledger.models import Adjustment
+from ledger.refusals import LedgerRefusal
 from ledger.selectors import balances
 from ledger.services import Move, Posting, post_all
 from payments.merchants import funds
@@ -46,9 +47,9 @@ def check(draft: Adjustment) -> None:
     if draft.credit == Code.DEBT and not draft.reverses:
         debt = -balances(Merchant(id=draft.credit_party).subledger.id, draft.currency)[Code.DEBT]
         if draft.amount > debt:
-            raise Refused(Refusal.EXCEEDS_DEBT, f"The merchant owes {display(debt, draft.currency)}.")
+            raise Refused(LedgerRefusal.EXCEEDS_DEBT, f"The merchant owes {display(debt, draft.currency)}.")
     if draft.reverses and (draft.reverses.reverses_id or reversal_of(draft.reverses)):
-        raise Refused(Refusal.ALREADY_REVERSED)
+        raise Refused(LedgerRefusal.ALREADY_REVERSED)
 
 
 def _check_side(side: str, account: str, party: str) -> None:

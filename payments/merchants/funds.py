@@ -6,13 +6,14 @@ from uuid import UUID
 from core import clock
 from core.db.transaction import Transaction
 from core.models import Subledger
-from core.refusals import Refusal, Refused
+from core.refusals import Refused
 from ledger.chart import Account, Code
 from ledger.selectors import totals
 from ledger.services import Move, balance_of, post
 from payments import history
 from payments.models import Operation, Payment
 from payments.providers.base import Kind
+from payments.refusals import PaymentRefusal
 
 # What a merchant is owed. A hold is not, since nothing has been captured from it.
 OWED = [Code.PENDING, Code.AVAILABLE, Code.DEBT]
@@ -39,7 +40,7 @@ def debit(
     available, balance = _locked_account(tx, merchant_id, Code.AVAILABLE, currency)
     covered = min(amount, balance)
     if covered < amount and not forced:
-        raise Refused(Refusal.INSUFFICIENT_FUNDS)
+        raise Refused(PaymentRefusal.INSUFFICIENT_FUNDS)
     return [Move(available, target, covered), Move(available._replace(code=Code.DEBT), target, amount - covered)]
 
 

@@ -1,4 +1,4 @@
-"""Money that leaves a merchant's available funds. The caller holds the merchants' subledgers."""
+"""Money that leaves a merchant's available funds."""
 
 from datetime import timedelta
 from uuid import UUID
@@ -7,7 +7,7 @@ from core import clock
 from core.db.transaction import Transaction, locking
 from core.events.outbox import emit
 from core.ids import derived_id
-from core.refusals import Refusal, Refused
+from core.refusals import Refused
 from ledger.chart import Account, Code
 from ledger.models import Balance
 from ledger.services import post
@@ -16,12 +16,13 @@ from payments.merchants import funds
 from payments.models import Merchant, Operation, Transfer
 from payments.operations import postings, queue
 from payments.providers.base import Kind
+from payments.refusals import PaymentRefusal
 from payments.routing import check_unit, connected
 
 
 def pay_out(tx: Transaction, merchant: Merchant, payout_id: UUID, amount: int, currency: str) -> None:
     if not merchant.payout_account:
-        raise Refused(Refusal.NO_PAYOUT_ACCOUNT)
+        raise Refused(PaymentRefusal.NO_PAYOUT_ACCOUNT)
     check_unit(connected(merchant.payout_provider, "merchant"), amount, currency)
     payout = Operation(
         id=payout_id,

@@ -24,7 +24,7 @@ def merchant_link(related_name: str = "+") -> Any:
     )
 
 
-class Terms(TypedDict):
+class MerchantTerms(TypedDict):
     fee_bps: int
     fixed_fee: int
     keep_fee_on_refund: bool
@@ -42,8 +42,8 @@ class AgreedTerms(models.Model):
     class Meta:
         abstract = True
 
-    def terms(self) -> Terms:
-        return cast(Terms, {name: getattr(self, name) for name in Terms.__annotations__})
+    def terms(self) -> MerchantTerms:
+        return cast(MerchantTerms, {name: getattr(self, name) for name in MerchantTerms.__annotations__})
 
     def fee_on(self, amount: int) -> int:
         """Rounds down, in the merchant's favour, and is never more than the amount."""
@@ -128,9 +128,9 @@ class Merchant(models.Model):
     def subledger(self) -> Subledger:
         return Subledger.named("merchant", self.id)
 
-    def terms(self, currency: str) -> Terms:
+    def terms(self, currency: str) -> MerchantTerms:
         """What a payment or a plan that is made now agrees to."""
-        return Terms(
+        return MerchantTerms(
             fee_bps=self.fee_bps,
             fixed_fee=self.fixed_fees.get(currency, 0),
             keep_fee_on_refund=self.keep_fee_on_refund,

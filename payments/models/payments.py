@@ -5,7 +5,7 @@ from django.db.models import F, Q
 from django_fsm import GET_STATE, FSMField, transition
 
 from core.db.records import Record, due_index, folded
-from core.ids import derived_id
+from core.ids import derived_id, subledger_of
 from ledger.chart import Account, Code
 from payments.models.merchants import AgreedTerms, ProviderName, merchant_link
 
@@ -24,7 +24,11 @@ class PaymentStatus(models.TextChoices):
 
 S = PaymentStatus
 UNANSWERED = [S.PROCESSING, S.REQUIRES_ACTION]
-EMPTY_HANDED = [S.DECLINED, S.CANCELLED, S.EXPIRED, S.FAILED]
+ENDED_UNPAID = [S.DECLINED, S.CANCELLED, S.EXPIRED, S.FAILED]
+
+
+def authorization_id_of(payment_id: UUID) -> UUID:
+    return derived_id(subledger_of(payment_id), payment_id, "authorize")
 
 
 class Payment(Record, AgreedTerms):
@@ -107,7 +111,7 @@ class Payment(Record, AgreedTerms):
 
     @property
     def authorization_id(self) -> UUID:
-        return derived_id(self.subledger, self.id, "authorize")
+        return authorization_id_of(self.id)
 
     @property
     def processing(self) -> bool:
@@ -138,19 +142,19 @@ class Payment(Record, AgreedTerms):
     def ask_cardholder(self, action: object) -> None:
         self.action = action
 
-    @transition(status, UNANSWERED, GET_STATE(lambda _, code, ending: ending, EMPTY_HANDED))
+    @transition(status, UNANSWERED, GET_STATE(lambda _, code, ending: ending, ENDED_UNPAID))
     def decline(self, code: str, ending: PaymentStatus) -> None:
         self.failure_code, self.action, self.expires_at = code, None, None
 
     # A success can still arrive after a failure.
-    @transition(status, [*UNANSWERED, *EMPTY_HANDED], S.AUTHORIZED)
+    @transition(status, [*UNANSWERED, *ENDED_UNPAID], S.AUTHORIZED)
     def authorize(self) -> None:
         self.failure_code, self.action = "", None
 
     @transition(
         status,
-        [S.AUTHORIZED, S.CAPTURED, *EMPTY_HANDED],
-        GET_STATE(lambda self, ending: S.CAPTURED if self.captured else ending, [S.CAPTURED, *EMPTY_HANDED]),
+        [S.AUTHORIZED, S.CAPTURED, *ENDED_UNPAID],
+        GET_STATE(lambda self, ending: S.CAPTURED if self.captured else ending, [S.CAPTURED, *ENDED_UNPAID]),
     )
     def close(self, ending: PaymentStatus) -> None:
         """Nothing remains of the hold. The payment ends as `ending` unless something is captured."""

@@ -1,4 +1,4 @@
-"""Books what was done at the provider without our asking. The caller holds the subledger."""
+"""Books what was done at the provider without our asking."""
 
 from contextlib import suppress
 from datetime import datetime

@@ -1,6 +1,6 @@
 """The one step that records an operation's outcome, whether a reply, a webhook or a look-up brings it.
 
-Whoever comes second finds nothing to do. The caller holds the operation's subledger.
+Whoever comes second finds nothing to do.
 """
 
 from datetime import datetime, timedelta

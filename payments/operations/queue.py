@@ -15,8 +15,8 @@ from payments.models import Operation, Payment
 from payments.models.operations import OperationStatus as Status
 from payments.providers.base import Kind
 
-# When the sweeper takes over from a wake-up that got lost. Longer than a backlog waits for the rate cap.
-WAKE_UP_GRACE = timedelta(seconds=90)
+# When the sweeper takes over from a task message that got lost. Longer than a backlog waits for the rate cap.
+LOST_MESSAGE_GRACE = timedelta(seconds=90)
 # A verdict by webhook takes seconds. One that is lost must not keep a capture back until its hold has run out.
 VERDICT_WAIT = timedelta(minutes=5)
 
@@ -53,7 +53,7 @@ def _runner() -> Task:
 
 
 def start(tx: Transaction, operation: Operation) -> None:
-    operation.run_at = clock.now() + WAKE_UP_GRACE
+    operation.run_at = clock.now() + LOST_MESSAGE_GRACE
     tx.save(operation)
     enqueue_on_commit(_runner(), [operation.id])
 

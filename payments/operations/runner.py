@@ -258,7 +258,7 @@ def _settle_by_absence(tx: Transaction, operation: Operation, found: Outcome) ->
         if not (is_proven or (found == NOT_FOUND and _key_age(operation) >= WEBHOOK_DELAY)):
             return False
         outcomes.record(tx, operation, outcomes.failure("cancelled"))
-    elif not is_proven or _key_age(operation) < adapter(operation.provider).key_lifetime:
+    elif not is_proven or _key_age(operation) < ADAPTERS[operation.provider].key_lifetime:
         return False
     elif _has_cardholder(tx, operation):
         outcomes.record(tx, operation, outcomes.failure("not_sent"))

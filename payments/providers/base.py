@@ -197,14 +197,17 @@ class Provider(ABC):
     def fetch_reports(self, cursor: str, *, since: datetime, now: datetime) -> Iterator[Download]:
         """The settlement reports that are ready after `cursor`. With none, `since` is our first operation."""
 
+    @classmethod
     @abstractmethod
-    def minimum(self, currency: str) -> int:
+    def minimum(cls, currency: str) -> int:
         """The least that one authorization may be for."""
 
+    @classmethod
     @abstractmethod
-    def unit(self, currency: str) -> int:
+    def unit(cls, currency: str) -> int:
         """Every amount must be a multiple of this, where the provider has fewer decimals than ISO."""
 
-    def step(self, currency: str) -> int:
+    @classmethod
+    def step(cls, currency: str) -> int:
         """The multiple to round to where Quittance chooses an amount."""
-        return self.unit(currency)
+        return cls.unit(currency)

@@ -72,7 +72,7 @@ def _on_disk(chunks: Iterable[bytes]) -> Iterator[Path]:
         yield Path(file.name)
 
 
-def fetch(provider: str) -> int:
+def import_ready_reports(provider: str) -> int:
     """Imports the reports that the provider has ready. Returns how many rows they hold."""
     feed, rows = Feed.objects.get_or_create(pk=provider)[0], 0
     since = Operation.objects.aggregate(first=Min("created_at"))["first"]

@@ -23,7 +23,7 @@ MAY_STILL_MATCH: list[str] = [
 def match_report(tx: Transaction, report: Report) -> None:
     """Its lines are staged. Sets its figures."""
     _match(tx, report.provider, report.id)
-    [(report.first_day, report.last_day)] = queries.fetch(
+    [(report.first_day, report.last_day)] = queries.execute(
         "SELECT min(first_day), max(last_day) FROM summary WHERE kind <> 'bank_payout'"
     )
     if report.last_day:  # The reports of later days may be next in line, so their items are left to the job.
@@ -53,25 +53,27 @@ def _match_broken_rows(provider: str) -> int:
         return 0
     with staging.staged(provider, lambda: staging.add_broken_rows(provider, MAY_STILL_MATCH)) as tx:
         _match(tx, provider, None)
-        return queries.fetch("SELECT count(*) FROM judged WHERE problem = ''")[0][0]
+        return queries.execute("SELECT count(*) FROM judged WHERE problem = ''")[0][0]
 
 
 def _match(tx: Transaction, provider: str, report_id: UUID | None) -> None:
     for step in ("recognize", "match", "breaks"):
         queries.run(step, provider, report=report_id)
-    if queries.fetch("SELECT FROM judged OFFSET %s LIMIT 1", [MANY_ROWS]):
+    if queries.execute("SELECT FROM judged OFFSET %s LIMIT 1", [MANY_ROWS]):
         # A plan made for tables with none of this provider's rows would take quadratic time.
-        queries.fetch("ANALYZE reconciliation_row (subledger), reconciliation_match (subledger), reconciliation_break")
+        queries.execute(
+            "ANALYZE reconciliation_row (subledger), reconciliation_match (subledger), reconciliation_break"
+        )
     book_rows(tx, provider, report_id)
-    payouts = queries.fetch("SELECT id FROM judged WHERE kind = %s AND problem = ''", [LineKind.BANK_PAYOUT])
+    payouts = queries.execute("SELECT id FROM judged WHERE kind = %s AND problem = ''", [LineKind.BANK_PAYOUT])
     bank.send_off(provider, [row_id for (row_id,) in payouts])
-    batches = queries.fetch("SELECT DISTINCT batch FROM summary WHERE batch <> ''")
+    batches = queries.execute("SELECT DISTINCT batch FROM summary WHERE batch <> ''")
     bank.compare_with_rows(provider, [batch for (batch,) in batches])
 
 
 def book_rows(tx: Transaction, provider: str, report_id: UUID | None) -> None:
     """The rows that a report was the first to bring make one posting a currency, however many they are."""
-    sums = queries.fetch(
+    sums = queries.execute(
         """SELECT coalesce(held_report, %s), s.kind, currency, net_currency, fee_entry IS NOT NULL,
                judged.cause IS NULL,
                sum(amount), sum(fee), sum(net)

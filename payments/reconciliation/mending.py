@@ -18,7 +18,7 @@ from core.jobs import each
 from core.models import Subledger
 from ledger.chart import Code
 from ledger.models import Entry
-from payments import disputes
+from payments.disputes import services as disputes
 from payments.models import Operation, Payment
 from payments.models.operations import OperationStatus as Status
 from payments.operations import external, outcomes
@@ -27,7 +27,7 @@ from payments.providers.base import DisputeNotice, DisputeStatus, Hold, Kind, Op
 from payments.providers.reports.lines import LineKind
 from payments.reconciliation import outstanding
 from payments.reconciliation.models import Break, Match, Row, subledger_for
-from payments.routing import adapter
+from payments.routing import ADAPTERS
 from payments.webhooks import matching
 
 READ_TOGETHER = 2000
@@ -180,7 +180,7 @@ def _authorize(tx: Transaction, payment: Payment, row: Row, *, amount: int | Non
     reference = payment.provider_reference if row.cause else row.payment_reference
     # One that seems unsent was sent before a restore, and the catch-up marks it so first.
     if reference and authorization.status != Status.QUEUED:
-        charge = "" if adapter(payment.provider).names_captures else row.reference
+        charge = "" if ADAPTERS[payment.provider].names_captures else row.reference
         outcome = Outcome(result=Result.SUCCEEDED, reference=reference, charge_reference=charge, detail=DETAIL)
         matching.apply_at(tx, authorization, _notice(row, kind=Kind.AUTHORIZE, outcome=outcome, amount=amount))
 
@@ -196,7 +196,7 @@ def _book_change(tx: Transaction, payment: Payment, row: Row, *, may_repeat: boo
     is_lost_call = matching.looks_like_our_key(row.our_key) and row.our_key != str(authorization.id)
     if is_lost_call or Operation.of(tx, payment, kind=notice.kind, status=Status.QUEUED):
         return  # After a restore, either may be this very call, which its client will send again.
-    if notice.kind is Kind.CAPTURE and not adapter(payment.provider).names_captures:
+    if notice.kind is Kind.CAPTURE and not ADAPTERS[payment.provider].names_captures:
         if not may_repeat and row.problem != Break.Kind.DUPLICATE:
             _book_unnamed_capture(tx, payment, row)
         return
@@ -222,7 +222,7 @@ def _has_room(tx: Transaction, payment: Payment, kind: Kind, row: Row) -> bool:
     total = sum(operation.amount for operation in done) + abs(row.amount)
     if kind is Kind.REFUND:
         return total <= payment.captured
-    is_closed = any(capture.final for capture in done) and not adapter(payment.provider).names_captures
+    is_closed = any(capture.final for capture in done) and not ADAPTERS[payment.provider].names_captures
     return total <= payment.authorized and not is_closed
 
 
@@ -240,7 +240,7 @@ def _book_on_dispute(tx: Transaction, payment: Payment, row: Row) -> None:
         fits = dispute or not payment.disputed or payment.disputed + amount <= payment.captured
     if not (fits and row.reference):
         return
-    has_fee = adapter(payment.provider).states_dispute_fees and row.fee
+    has_fee = ADAPTERS[payment.provider].states_dispute_fees and row.fee
     notice = DisputeNotice(
         id=row.key,
         occurred_at=max(occurred_at, dispute.reported_at) if dispute else occurred_at,

@@ -24,7 +24,7 @@ def staged(provider: str, fill: Callable[[], object]) -> Iterator[Transaction]:
     with locking(wait_seconds=IMPORT_WAIT_SECONDS) as tx:
         queries.run("stage", provider)
         fill()
-        queries.fetch("ANALYZE staged")
+        queries.execute("ANALYZE staged")
         tx.lock(subledger_for(provider))
         yield tx
 

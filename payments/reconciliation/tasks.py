@@ -16,7 +16,7 @@ def reconcile_providers() -> int:
     count, problems = 0, {}
     for provider in settings.PROVIDERS.keys() - set(ProviderPause.objects.values_list("provider", flat=True)):
         try:
-            count += imports.fetch(provider) + matching.match_again(provider)
+            count += imports.import_ready_reports(provider) + matching.match_again(provider)
         except Exception as error:  # The other provider still gets its turn.
             problems[provider] = error
         with locking(subledger_for(provider), wait_seconds=IMPORT_WAIT_SECONDS):

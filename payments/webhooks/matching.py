@@ -7,7 +7,7 @@ from core.db.transaction import Transaction
 from core.ids import parse_id
 from core.models import Subledger
 from core.money import display
-from payments import disputes
+from payments.disputes import services as disputes
 from payments.models import Dispute, Operation, Payment
 from payments.models.operations import OperationStatus as Status
 from payments.models.payments import PaymentStatus

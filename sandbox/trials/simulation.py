@@ -18,7 +18,7 @@ from django.test import RequestFactory, override_settings
 from config.wsgi import application
 from core.api.clients import issue_key
 from core.jobs import JOBS
-from core.models import Client, Scope
+from core.models import Client
 from sandbox.client import movements, tell_simulator
 from sandbox.trials import judge
 from sandbox.trials.fibers import Crash, Scheduler
@@ -70,7 +70,7 @@ class Run:
         self.scheduler = Scheduler(self.dice, START)
         self.hazards = Hazards(self.scheduler)
         self.clients = Workload(seed, self._send)
-        self._api_key = issue_key(Client.objects.create(pk=1, name="trial", scopes=Scope.values))
+        self._api_key = issue_key(Client.objects.create(pk=1, name="trial", scopes=settings.API_SCOPES))
 
     def alone(self, work: Callable[[], object]) -> None:
         self._start(work)

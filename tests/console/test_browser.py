@@ -64,9 +64,8 @@ def confirm(page, effect, button="Confirm"):
 
 
 def test_a_support_agents_day(log_in, world):
-    world.book(token="tok_ok_once", booking="case", check_in="2027-01-05")
-    world.post("plans/case/changes", {"total": 45_000})
-    world.advance()
+    world.book(token="tok_ok_once", booking="case", check_in="2027-01-07")
+    world.advance(days=1, hours=6)
     world.buy(player="Ana")
     world.spend(400, player="Ana")
     world.pay(60_000, reference="order-9")
@@ -76,7 +75,7 @@ def test_a_support_agents_day(log_in, world):
     follow(page, "case")
     expect(page.locator("#standing")).to_contain_text("was declined: card expired")
     follow(page, "Extend deadline")
-    confirm(page, "until 7 Jan 2027, 00:00 CET")
+    confirm(page, "until 9 Jan 2027, 00:00 CET")
     expect(page.locator("#timeline").get_by_text("Extend deadline, by support")).to_have_count(1)
 
     search(page, " ANA ")

@@ -10,7 +10,7 @@ from django.db import IntegrityError, connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from core.db import locks
-from core.db.group_commit import Step, commit_together
+from core.db.group_commit import GroupStep, commit_together
 from core.db.transaction import locking
 from core.ids import derived_id
 from core.jobs import each_together
@@ -50,7 +50,7 @@ def test_a_hundred_steps_with_ten_refusals_take_five_statements(ids):
 
     with CaptureQueriesContext(connection) as queries:
         outcomes = commit_together(
-            [Step(lambda tx, id_=id_: count(tx, id_), [Subledger.of(id_)], [id_]) for id_ in ids]
+            [GroupStep(lambda tx, id_=id_: count(tx, id_), [Subledger.of(id_)], [id_]) for id_ in ids]
         )
     assert len(queries) == len(["BEGIN", "lock", "read", "write", "COMMIT"])
     assert [int(outcome is None) for outcome in outcomes] == counts(ids) == ([0] + [1] * 9) * 10

@@ -102,3 +102,13 @@ def test_a_key_still_holds_after_its_reply_is_pruned(world):
     assert world.pay(key="k")["id"] == first["id"]
     assert world.spend(30, key="k") == spend
     assert (world.moved(), world.wallet()["balance"]) == ([("capture", 1000)], 70)
+
+
+def test_a_client_that_is_bound_later_gets_no_stored_reply_about_another_merchant(world):
+    def ask():
+        return [world.pay(key="a").http, world.book(key="b").http, world.post("plans/b1/cancel", {}, key="c").http]
+
+    assert ask() == [201, 201, 200]
+    world.client.merchant = "another"
+    world.client.save()
+    assert ask() == [403, 403, 404]

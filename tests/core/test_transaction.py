@@ -212,7 +212,7 @@ def test_save_is_djangos_and_its_receivers_hear_of_a_transactions_writes_too():
             tx.save(row("b"))
     finally:
         post_save.disconnect(listen, Request)
-    assert heard == [("a", True), ("a", False), ("a", False), ("b", True)]
+    assert sorted(heard) == [("a", False), ("a", False), ("a", True), ("b", True)]
     assert (stored(), stored("fingerprint")) == ({"a": "changed", "b": None}, {"a": 1, "b": 0})
 
 

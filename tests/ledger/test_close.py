@@ -1,5 +1,6 @@
 import time
 import uuid
+from contextlib import contextmanager
 from datetime import UTC, date, datetime
 from threading import Event
 
@@ -13,9 +14,9 @@ from ledger import close, journal
 from ledger.chart import Account, Code
 from ledger.models import Entry, Period
 from ledger.selectors import totals
-from ledger.services import Move, Posting, roll_up
+from ledger.services import Move, Posting, post_all, roll_up
 from sandbox.wipe import triggers_off
-from tests.transactions import book_all
+from tests.transactions import holding_accounts
 from tests.world import at_once
 
 JANUARY = date(2027, 1, 1)
@@ -23,9 +24,18 @@ LAST_SECOND = datetime(2027, 1, 31, 23, 59, 59, tzinfo=UTC)
 FEBRUARY = datetime(2027, 2, 1, tzinfo=UTC)
 
 
-def book(amount, at):
+@contextmanager
+def booking(amount, at):
+    """The posting is sent, and commits when the block ends."""
     move = Move(Account(1, Code.BANK), Account(1, Code.ADJUSTMENTS), amount)
-    book_all([Posting("test", uuid.uuid4(), "EUR", [move])], at)
+    with holding_accounts(move) as tx:
+        post_all(tx, [Posting("test", uuid.uuid4(), "EUR", [move])], at)
+        yield
+
+
+def book(amount, at):
+    with booking(amount, at):
+        pass
 
 
 def booked(before=None):
@@ -65,13 +75,12 @@ def test_what_comes_late_posts_to_the_open_month(february):
 def test_a_close_waits_for_a_posting_that_has_not_committed(february):
     posted = Event()
 
-    @transaction.atomic
+    @booking(10, LAST_SECOND)
     def slow_posting():
-        book(10, LAST_SECOND)
         posted.set()
         until_someone_waits()
 
-    _, period = at_once(slow_posting, lambda: posted.wait() and close_january())
+    _, period = at_once(slow_posting, lambda: posted.wait(30) and close_january())
 
     assert ["adjustments", "EUR", 11] in period.balances
 
@@ -87,7 +96,7 @@ def test_a_spend_that_read_the_clock_before_a_close_and_commits_after_it_is_in_t
         closing.set()
         until_someone_waits()
 
-    _, spend = at_once(slow_close, lambda: closing.wait() and february.spend(5))
+    _, spend = at_once(slow_close, lambda: closing.wait(30) and february.spend(5))
 
     assert spend["created_at"] == "2027-01-31T23:59:59Z"
     assert {entry.posted_at for entry in Entry.objects.filter(kind="spend")} == {FEBRUARY}
@@ -97,14 +106,13 @@ def test_a_close_gives_way_to_a_long_transaction(february, monkeypatch):
     monkeypatch.setattr(close, "LOCK_WAIT", "20ms")
     posted, refused = Event(), Event()
 
-    @transaction.atomic
+    @booking(10, LAST_SECOND)
     def long_import():
-        book(10, LAST_SECOND)
         posted.set()
         refused.wait(10)
 
     def try_to_close():
-        posted.wait()
+        posted.wait(30)
         with pytest.raises(Refused, match="Try again"):
             close_january()
         refused.set()

@@ -99,8 +99,9 @@ def test_a_decline_that_arrives_after_a_person_said_succeeded_undoes_it(world, p
 def test_a_refusal_takes_back_an_increment_that_a_person_said_succeeded(world, captured, remaining):
     world.provider = "adyen"
     payment = world.hold(1000, "tok_increment_refused")
-    with locking(Subledger.of(world.on(payment, "increments", 500)["id"])) as tx:
-        increment = tx.get(Operation, world.on(payment, "increments", 500)["id"])
+    asked = world.on(payment, "increments", 500)
+    with locking(Subledger.of(asked["id"])) as tx:
+        increment = tx.get(Operation, asked["id"])
         findings.resolve(tx, increment, succeeded=True, reference="", reason="It looks fine")
     world.on(payment, "captures", captured)
     world.advance()
@@ -171,8 +172,9 @@ def test_an_authentication_that_lapsed_during_our_downtime_ends_or_goes_to_a_per
     world.sim("faults", webhook_drop_rate=1)
     if webhooks_lost:
         world.advance(days=4)  # The provider gives up on the webhook about the lapse, and we ask for a cancel.
-        with locking(Subledger.of(world.payment(payment)["operations"][1]["id"])) as tx:
-            cancel = tx.get(Operation, world.payment(payment)["operations"][1]["id"])
+        cancel_id = world.payment(payment)["operations"][1]["id"]
+        with locking(Subledger.of(cancel_id)) as tx:
+            cancel = tx.get(Operation, cancel_id)
             findings.resolve(tx, cancel, succeeded=False, reference="", reason="Refused")
     world.sim("faults")
     world.advance(minutes=10)

@@ -5,11 +5,17 @@ import pytest
 import requests
 from django.db import connection
 
+from core.db.transaction import locking
 from payments.models import Operation, ProviderEvent
 from payments.providers.base import DisputeNotice, DisputeStatus
 from payments.webhooks import matching
 from sandbox.trials import judge
 from tests.world import START, at_once
+
+
+def hear(provider, notice):
+    with locking() as tx:
+        matching.apply(tx, provider, notice)
 
 
 def dispute_notice(payment, status, day, **changes):
@@ -122,7 +128,7 @@ def test_a_dispute_ends_the_same_in_every_order(world, story, status, disputed):
     for order in itertools.permutations(enumerate(story)):
         payment = world.pay(1000)
         for day, news in order * 2:
-            matching.apply("stripe", dispute_notice(payment, news, day))
+            hear("stripe", dispute_notice(payment, news, day))
         payment = world.payment(payment)
         assert (payment["disputes"][0]["status"], *payment.pick("disputed", "unsettled")) == (
             (status, disputed, 1000 - disputed)
@@ -135,11 +141,11 @@ def test_news_of_a_dispute_under_its_payments_reference_is_not_a_second_dispute(
     payment = world.pay(1000)
     unnamed = {"reference": payment["provider_reference"], "payment_reference": ""}
     with pytest.raises(matching.Unmatched):
-        matching.apply("adyen", dispute_notice(payment, "won", 1, **unnamed))
+        hear("adyen", dispute_notice(payment, "won", 1, **unnamed))
 
-    matching.apply("adyen", dispute_notice(payment, "open", 0))
+    hear("adyen", dispute_notice(payment, "open", 0))
     for day, news, pending in [(1, "won", 1000), (2, "lost", 600)]:
-        matching.apply("adyen", dispute_notice(payment, news, day, **unnamed))
+        hear("adyen", dispute_notice(payment, news, day, **unnamed))
         assert world.funds() == (0, pending, 0, 0)
     assert len(world.payment(payment)["disputes"]) == 1
 

@@ -84,13 +84,13 @@ def test_cards_swapped_into_opening_plans_at_one_moment_count_each_other(world, 
     assert sorted(world.plan(booking)["status"] for booking in bookings) == ["active"] * 2 + ["declined"] * 4
 
 
-def test_a_swapped_card_starts_only_under_its_lock_and_a_lost_message_is_made_up(world):
+def test_a_card_that_staff_swap_into_an_opening_plan_is_charged_though_its_message_is_lost(world):
     ProviderPause.objects.create(provider="stripe", reason="Incident")
     plan = world.book()
     as_staff(
         services.change, random_id(Plan.with_id(plan["id"]).get().subledger), asked_by="staff", card=Card("tok_ok-2")
     )
-    assert (world.plan()["status"], times_sent("tok_ok-2")) == ("processing", 0)
+    assert (world.plan()["status"], world.moved()) == ("processing", [])
     world.lose_messages()
     ProviderPause.objects.all().delete()
     world.advance(minutes=2)

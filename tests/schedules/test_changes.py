@@ -7,6 +7,7 @@ import pytest
 from core.jobs import JOBS
 from core.refusals import Invalid
 from payments.models import ProviderPause, RiskRule
+from payments.routing import adapter
 from tests.schedules.helpers import (
     FREE_UNTIL_A_WEEK_BEFORE,
     LATER,
@@ -248,3 +249,15 @@ def test_a_cancellation_that_races_the_scan_leaves_the_hotel_only_what_it_keeps(
         world.advance(minutes=1)
         moved = world.moved(f"tok_ok-{number}")
         assert sum(amount if kind == "capture" else -amount for kind, amount in moved) == 8000
+
+
+def test_a_plan_moves_off_a_provider_that_is_no_longer_connected(world, settings):
+    world.book()
+    world.advance()
+    connected, settings.PROVIDERS = settings.PROVIDERS, {"adyen": settings.PROVIDERS["adyen"]}
+    adapter.cache_clear()
+    world.provider = "adyen"
+    assert change(world, token="tok_ok-new").http == 200
+    settings.PROVIDERS = connected
+    world.advance(days=30)
+    assert (world.plan()["status"], world.moved("tok_ok-new")) == ("paid", [("capture", 20_000)])

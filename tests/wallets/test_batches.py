@@ -3,7 +3,7 @@ from functools import partial
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from core.db.group_commit import Step, commit_together
+from core.db.group_commit import GroupStep, commit_together
 from core.ids import random_id
 from core.models import Subledger
 from payments.models import Operation
@@ -22,10 +22,10 @@ def statements_to_buy(pack, players):
         home, card = player_subledger(player), Card(f"tok_ok-{player}")
         purchase_id = random_id(home.id)
         buy = partial(purchases.buy, player=player, purchase_id=purchase_id, pack_id=pack.id, currency="EUR", card=card)
-        return Step(buy, [home, *paying_with(card)["also_lock"]], [purchase_id, card.token])
+        return GroupStep(buy, [home, *paying_with(card)["also_lock"]], [purchase_id, card.token])
 
     def on(operation_id, step, *arguments):
-        return Step(lambda tx: step(tx, *arguments), [Subledger.of(operation_id)], [operation_id])
+        return GroupStep(lambda tx: step(tx, *arguments), [Subledger.of(operation_id)], [operation_id])
 
     with CaptureQueriesContext(connection) as queries:
         commit_together([buying(player) for player in players])

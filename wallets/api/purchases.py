@@ -8,7 +8,7 @@ from core.api.paging import Page, PageQuery, newest_first
 from core.api.routing import ApiRequest, Routes, found
 from core.db.transaction import Transaction, reading
 from core.fields import Amount, AmountOrZero, Body, Currency, Name, Text, check_currency, fill
-from core.models import Scope, Subledger
+from core.models import Subledger
 from core.refusals import Refusal, Refused
 from payments.api.merchants import merchant_for
 from payments.models import Operation
@@ -19,7 +19,7 @@ from wallets import purchases
 from wallets.api.keys import once_in_wallet
 from wallets.models import Pack, Purchase, Wallet, player_subledger
 
-route = Routes(Scope.WALLETS, platform_only=True)
+route = Routes("wallets", platform_only=True)
 
 
 class NewPack(Body):

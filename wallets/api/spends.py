@@ -14,14 +14,13 @@ from core.db.group_commit import GroupCommit
 from core.db.locks import LockBusy, lock_attempts
 from core.db.transaction import Transaction, reading
 from core.fields import Amount, Body, Name, Text, fill
-from core.models import Scope
 from core.refusals import Refused
 from wallets import spends
 from wallets.api.keys import once_in_wallet
 from wallets.models import ItemPrice, Spend, Wallet
 from wallets.spends import Answer, Order, SpendView
 
-route = Routes(Scope.WALLETS, platform_only=True)
+route = Routes("wallets", platform_only=True)
 BUSY = LockBusy()
 
 

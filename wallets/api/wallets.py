@@ -9,12 +9,11 @@ from core.api.routing import ApiRequest, Routes, found
 from core.db.transaction import Transaction
 from core.fields import Amount, Body, Name, Text, fill
 from core.ids import subledger_of
-from core.models import Scope
 from wallets import lots, selectors, services
 from wallets.api.keys import once_in_wallet
 from wallets.models import Lot, Wallet
 
-route = Routes(Scope.WALLETS, platform_only=True)
+route = Routes("wallets", platform_only=True)
 
 
 class NewGrant(Body):

@@ -15,14 +15,14 @@ from console.kit.records import RecordAdmin
 from console.roles import OPERATORS, Role
 from core import clock
 from core.api.clients import issue_key
-from core.models import Client, Request, Scope
-from core.refusals import Refusal
+from core.models import Client, Request, api_scopes
+from core.refusals import reasons_by_code
 
 CLIENT = ["name", "scopes", "merchant"]
 
 
 class ClientForm(forms.ModelForm):
-    scopes = forms.MultipleChoiceField(choices=Scope, widget=forms.CheckboxSelectMultiple)
+    scopes = forms.MultipleChoiceField(choices=api_scopes, widget=forms.CheckboxSelectMultiple)
 
 
 class RevokeKeys(Action):
@@ -88,5 +88,5 @@ class RequestAdmin(RecordAdmin):
         return None if made == row else link(type(made), made.pk, words(str(made._meta.verbose_name)))
 
     def story(self, request: HttpRequest, row: Request) -> Story:
-        said = row.refusal and f"Refused, and nothing moved. {row.reply or Refusal[row.refusal.upper()].title}"
+        said = row.refusal and f"Refused, and nothing moved. {row.reply or reasons_by_code()[row.refusal].title}"
         return Story(sentence=said)

@@ -15,6 +15,7 @@ from core.exports import Amount
 from core.money import display, to_major
 from core.refusals import Invalid, Refusal, Refused
 from payments.models.merchants import ProviderName
+from payments.refusals import PaymentRefusal
 from payments.routing import Card
 from schedules import cards, refunds, services
 from schedules.models import Charge, Plan
@@ -50,7 +51,7 @@ class PlanAction(Action):
     def charge(self) -> Charge:
         if charge := next_charge(self.state):
             return charge
-        raise Refused(Refusal.PAYMENT_PROCESSING, "No charge is waiting, or the last one has no outcome yet.")
+        raise Refused(PaymentRefusal.PAYMENT_PROCESSING, "No charge is waiting, or the last one has no outcome yet.")
 
 
 class RetryCharge(PlanAction):

@@ -26,13 +26,14 @@ from console.roles import AGENTS
 from core.exports import Amount
 from core.models import Request
 from core.money import display, to_major
-from core.refusals import Refusal, Refused
+from core.refusals import Refused
 from ledger.models import Entry
 from payments import services
 from payments.models import Dispute, Operation, Payment, Step
 from payments.providers.base import DisputeStatus, Kind
 from payments.reconciliation.models import Row
 from payments.reconciliation.outstanding import rows_of
+from payments.refusals import PaymentRefusal
 from schedules.models import Charge
 
 NEARBY = timedelta(days=30)
@@ -48,7 +49,7 @@ class OwnPaymentAction(Action):
 
     def require_unmanaged(self) -> None:
         if self.target.product != Payment.Product.CARD:
-            raise Refused(Refusal.MANAGED_PAYMENT)
+            raise Refused(PaymentRefusal.MANAGED_PAYMENT)
 
 
 class Refund(OwnPaymentAction):
@@ -113,7 +114,8 @@ def standing(payment: Payment) -> str:
         parts.append(f"{money(payment.refunded)} of it is refunded.")
     if dispute := Dispute.within(payment.subledger).filter(payment=payment, status=DisputeStatus.OPEN).first():
         by = f" Respond by {moment(dispute.respond_by)}." if dispute.respond_by else ""
-        parts.append(f"The cardholder disputes {money(dispute.amount)}, which is withdrawn and blocks refunds.{by}")
+        withdrawn = "which is withdrawn and" if dispute.withdrawn else "which"
+        parts.append(f"The cardholder disputes {money(dispute.amount)}, {withdrawn} blocks refunds.{by}")
     elif payment.disputed:
         parts.append(f"{money(payment.disputed)} went back in a lost dispute.")
     elif payment.settle_at:

@@ -1,9 +1,10 @@
 from typing import Any
 
+from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from core.api.clients import issue_key
-from core.models import Client, Scope
+from core.models import Client
 
 
 class Command(BaseCommand):
@@ -11,7 +12,7 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("client")
-        parser.add_argument("--scopes", nargs="+", default=[], choices=Scope.values, help="for a new client")
+        parser.add_argument("--scopes", nargs="+", default=[], choices=settings.API_SCOPES, help="for a new client")
         parser.add_argument("--merchant", default="", help="binds a new client to one merchant")
 
     def handle(self, *args: Any, client: str, scopes: list[str], merchant: str, **options: Any) -> None:

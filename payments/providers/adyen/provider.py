@@ -116,12 +116,16 @@ class AdyenProvider(Provider):
     def fetch_reports(self, cursor: str, *, since: datetime, now: datetime) -> Iterator[Download]:
         if self._reports_url:
             folder = f"{self._reports_url}/download/MerchantAccount/{self._merchant_account}"
-            yield from reports.fetch(folder, self._reports_api_key, first_batch=int(cursor or self._first_batch))
+            yield from reports.download_ready(
+                folder, self._reports_api_key, first_batch=int(cursor or self._first_batch)
+            )
 
-    def minimum(self, currency: str) -> int:
-        return self.unit(currency)
+    @classmethod
+    def minimum(cls, currency: str) -> int:
+        return cls.unit(currency)
 
-    def unit(self, currency: str) -> int:
+    @classmethod
+    def unit(cls, currency: str) -> int:
         return UNITS.smallest(currency)
 
     def _send(self, call: Call) -> Outcome:

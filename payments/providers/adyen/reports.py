@@ -100,7 +100,7 @@ SETTLEMENT_DETAILS = Layout(
 )
 
 
-def fetch(folder_url: str, api_key: str, *, first_batch: int) -> Iterator[Download]:
+def download_ready(folder_url: str, api_key: str, *, first_batch: int) -> Iterator[Download]:
     """Batches are numbered without gaps, so the first that is not there is the one still open."""
     for batch in count(first_batch):
         name = f"settlement_detail_report_batch_{batch}.csv"

@@ -99,17 +99,22 @@ class StripeProvider(Provider):
 
     def fetch_reports(self, cursor: str, *, since: datetime, now: datetime) -> Iterator[Download]:
         start = datetime.fromisoformat(cursor) if cursor else since
-        return reports.fetch(self._api.reporting.report_runs, self._files_url, self._api_key, start=start, now=now)
+        return reports.download_ready(
+            self._api.reporting.report_runs, self._files_url, self._api_key, start=start, now=now
+        )
 
-    def minimum(self, currency: str) -> int:
-        return MINIMUMS.get(currency, self.unit(currency))
+    @classmethod
+    def minimum(cls, currency: str) -> int:
+        return MINIMUMS.get(currency, cls.unit(currency))
 
-    def unit(self, currency: str) -> int:
+    @classmethod
+    def unit(cls, currency: str) -> int:
         return UNITS.smallest(currency)
 
-    def step(self, currency: str) -> int:
+    @classmethod
+    def step(cls, currency: str) -> int:
         # Stripe once required these to end in 0, and may still.
-        return 10 if currency in THREE_DECIMAL_CURRENCIES else self.unit(currency)
+        return 10 if currency in THREE_DECIMAL_CURRENCIES else cls.unit(currency)
 
     def _send(self, call: Call) -> Outcome:
         intents, payment = self._api.payment_intents, call.payment_reference

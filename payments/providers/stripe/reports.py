@@ -103,7 +103,7 @@ POLL_SECONDS = 5
 MOST_POLLS = 120
 
 
-def fetch(runs: Any, files_url: str, api_key: str, *, start: datetime, now: datetime) -> Iterator[Download]:
+def download_ready(runs: Any, files_url: str, api_key: str, *, start: datetime, now: datetime) -> Iterator[Download]:
     """Runs the reports for the whole days from `start` whose data is ready."""
     start, end = _midnight(start), _midnight(now - READY_AFTER)
     if start >= end:

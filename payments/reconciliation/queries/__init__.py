@@ -23,10 +23,10 @@ def run(name: str, provider: str, **parameters: object) -> list[tuple[Any, ...]]
         "self_booking": [kind.value for kind in SELF_BOOKING],
         "now": clock.now(),
     }
-    return fetch(STATEMENTS[name], common | parameters)
+    return execute(STATEMENTS[name], common | parameters)
 
 
-def fetch(sql: str, parameters: Any = None) -> list[tuple[Any, ...]]:
+def execute(sql: str, parameters: Any = None) -> list[tuple[Any, ...]]:
     with connection.cursor() as cursor:
         cursor.execute(sql, parameters)
         return cursor.fetchall() if cursor.description else []

@@ -6,14 +6,14 @@ from django.core.management.base import BaseCommand
 
 from console.roles import Role
 from core.api.clients import issue_key
-from core.models import Client, Scope
+from core.models import Client
 
 
 class Command(BaseCommand):
     help = "Makes the sandbox's client, API key and console users, unless they are there."
 
     def handle(self, *args: Any, **options: Any) -> None:
-        client, _ = Client.objects.update_or_create(name="sandbox", defaults={"scopes": Scope.values})
+        client, _ = Client.objects.update_or_create(name="sandbox", defaults={"scopes": settings.API_SCOPES})
         issue_key(client, settings.SANDBOX_API_KEY)
         user, _ = User.objects.get_or_create(
             username=settings.SANDBOX_ADMIN_USER, defaults={"is_staff": True, "is_superuser": True}

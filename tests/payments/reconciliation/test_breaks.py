@@ -7,12 +7,13 @@ from payments.reconciliation import bank, imports, outstanding
 from payments.reconciliation.models import BankPayout, Break, Report, UploadPart
 from payments.reconciliation.resolutions import resolve
 from tests.payments.reconciliation.conftest import edited, foreign, one_more
+from tests.transactions import call_on
 
 S = Break.Status
 
 
 def end(kind, ending, reason="Agreed with the provider"):
-    resolve(Break.objects.get(kind=kind, status="open").id, ending, reason=reason, by="ana")
+    call_on(resolve, Break.objects.get(kind=kind, status="open").id, ending, reason=reason, by="ana")
 
 
 def a_days_payout(world, finance):
@@ -34,10 +35,10 @@ def test_a_payout_is_in_transit_until_it_arrives_and_a_shortfall_is_a_break(worl
     assert finance.books() == {"in_transit": 909_500, "provider_fees": 29_000}
 
     payout = BankPayout.objects.get()
-    bank.confirm_arrival(payout.id, 909_000, by="ana")
+    call_on(bank.confirm_arrival, payout.id, 909_000, by="ana")
     assert finance.open_breaks() == [("arrival_differs", -500)]
     with pytest.raises(Refused) as second:
-        bank.confirm_arrival(payout.id, 909_500, by="ana")
+        call_on(bank.confirm_arrival, payout.id, 909_500, by="ana")
     assert second.value.refusal is Refusal.ALREADY_RESOLVED
     with pytest.raises(Refused, match="adjusted or written off"):
         end("arrival_differs", S.DISMISSED)
@@ -107,7 +108,7 @@ def test_a_person_ends_each_kind_of_break_once_and_with_a_reason(world, finance)
     books = {"provider_balance": 3984, "provider_fees": 116, "adjustments": -1100, "write_offs": 3000}
     assert (finance.books(), outstanding.open_items("stripe").count()) == (books, 0)
     with pytest.raises(Refused):
-        resolve(Break.objects.get(kind="ours_only").id, S.WRITTEN_OFF, reason="Again", by="ana")
+        call_on(resolve, Break.objects.get(kind="ours_only").id, S.WRITTEN_OFF, reason="Again", by="ana")
 
     finance.reconcile(rows)
     assert (finance.books(), finance.open_breaks(), Break.objects.count()) == (books, [], 4)

@@ -15,6 +15,7 @@ from payments.reconciliation.models import BankPayout, Break, Match, Report, Row
 from payments.routing import adapter
 from sandbox.wipe import triggers_off
 from tests.payments.reconciliation.conftest import foreign, in_dollars, one_more
+from tests.transactions import call_on
 from tests.world import at_once
 
 
@@ -52,7 +53,7 @@ def test_a_clean_month_has_no_breaks(world, provider, finance):
     assert Entry.objects.count() == entries
 
     for payout in BankPayout.objects.all():
-        bank.confirm_arrival(payout.id, payout.amount, by="ana")
+        call_on(bank.confirm_arrival, payout.id, payout.amount, by="ana")
     fees = [m["fee"] for m in world.movements() if m["kind"] == "capture" and m["token"] != "tok_converted"]
     assert finance.books()["provider_fees"] + finance.books("JPY")["provider_fees"] == sum(fees)
     assert (finance.books()["clearing"], finance.books()["in_transit"], finance.books()["conversion"]) == (0, 0, 7500)
@@ -225,7 +226,7 @@ def test_a_row_resolves_an_operation_whose_outcome_was_unknown(world, provider, 
     world.sim("faults")
     assert Operation.objects.get().status == "unknown"
     world.set_clock(world.now + timedelta(days=2))
-    assert imports.fetch(provider) == 1
+    assert imports.import_ready_reports(provider) == 1
     assert world.payment(payment).pick("status", "captured") == ("captured", 5000)
     assert (finance.open_breaks(), finance.books()["clearing"]) == ([], 0)
 
@@ -240,7 +241,7 @@ def test_a_row_resolves_a_refund_and_a_payout_too(world, provider, finance):
     world.sim("faults")
     assert Operation.objects.filter(status="unknown").count() == 2
     world.set_clock(world.now + timedelta(days=2))
-    assert imports.fetch(provider) == 2
+    assert imports.import_ready_reports(provider) == 2
     assert set(Operation.objects.values_list("status", flat=True)) == {"succeeded"}
     assert (finance.open_breaks(), finance.books()["clearing"]) == ([], 0)
 

@@ -155,7 +155,7 @@ def test_a_charge_that_we_hold_as_failed(world, provider, finance, intercepted):
         outcomes.record(tx, operation, outcomes.failure("cancelled"))
     assert world.wallet()["balance"] == 0
     world.set_clock(world.now + timedelta(days=2))
-    imports.fetch(provider)
+    imports.import_ready_reports(provider)
     assert (world.wallet()["balance"], finance.open_breaks()) == (1000, [])
 
 
