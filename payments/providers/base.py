@@ -8,6 +8,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from payments.providers.accounts import Check, Needs
+
 # Declines after which the card networks forbid another try, and whose reason the cardholder is not told.
 NEVER_RETRY = ("lost_or_stolen", "fraud", "revoked")
 # Begins a stand-in reference, for a payment that its provider names only once it is authenticated.
@@ -196,6 +198,10 @@ class Provider(ABC):
     @abstractmethod
     def fetch_reports(self, cursor: str, *, since: datetime, now: datetime) -> Iterator[Download]:
         """The settlement reports that are ready after `cursor`. With none, `since` is our first operation."""
+
+    def check_account(self, needs: Needs) -> Iterator[Check]:
+        """Reads the account, and moves nothing. A call that fails is a `Check` too, and the others still run."""
+        return iter(())
 
     @classmethod
     @abstractmethod

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from sandbox.simulator.agenda import Agenda
 from sandbox.simulator.journal import Journal
-from sandbox.simulator.records import Change, Dispute, Movement, Payment, Payout, Subject, Timer
+from sandbox.simulator.records import Account, Change, Dispute, Movement, Payment, Payout, Subject, Timer
 
 
 def new_id(provider: str, stripe_prefix: str) -> str:
@@ -33,6 +33,9 @@ class Books:
         self.movements_by_token: defaultdict[str, list[Movement]] = defaultdict(list)
         for movement in self.movements.values():
             self.movements_by_token[movement.token].append(movement)
+
+    def account(self, provider: str) -> Account:
+        return self.journal.table(Account).get(provider) or Account(id=provider)
 
     def payment_at(self, provider: str, payment_id: str) -> Payment | None:
         payment = self.payments.get(payment_id)

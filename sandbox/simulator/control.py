@@ -6,10 +6,11 @@ import msgspec
 from aiohttp import web
 from msgspec import Struct
 
+from core.money import EXPONENTS
 from sandbox.simulator import cards, reports
 from sandbox.simulator.endpoints import Endpoints, error, read, reply
 from sandbox.simulator.faults import Faults
-from sandbox.simulator.records import BankSchedule, Payment
+from sandbox.simulator.records import Account, BankSchedule, Payment
 
 AUTHENTICATION_FORM = """<!doctype html>
 <title>Simulated bank</title>
@@ -24,6 +25,14 @@ class AtProvider(Struct):
     provider: Literal["stripe", "adyen"]
 
 
+class NewAccount(AtProvider):
+    plain: bool = False
+    currencies: list[str] = []
+    balance: int | None = None
+    api_version: str = ""
+    webhook_events: list[str] | None = None
+
+
 class Authentication(Struct):
     result: Literal["passed", "failed"] = "passed"
 
@@ -33,6 +42,7 @@ class Control(Endpoints):
         return [
             web.get("/_sim/movements", self.movements),
             web.get("/_sim/reports/{provider}", self.report),
+            web.post("/_sim/accounts", self.set_account),
             web.post("/_sim/bank-payouts", self.start_bank_payouts),
             web.get("/_sim/authenticate/{id}", self.authentication_form),
             web.post("/_sim/authenticate/{id}", self.authenticate),
@@ -56,6 +66,14 @@ class Control(Endpoints):
         self._simulation.run_timers()
         columns = [*reports.COLUMNS[wire.name], *request.query.getall("column", [])]
         return web.Response(text=reports.write(wire, reports.rows(wire), columns), content_type="text/csv")
+
+    async def set_account(self, request: web.Request) -> web.Response:
+        asked = msgspec.structs.asdict(await read(request, NewAccount))
+        if not set(asked["currencies"]) <= EXPONENTS.keys():
+            raise error(web.HTTPBadRequest, "A currency is not an ISO 4217 code in capitals.")
+        with self._simulation.transaction():
+            self._simulation.journal.save(Account(id=asked.pop("provider"), **asked))
+        return reply(asked)
 
     async def start_bank_payouts(self, request: web.Request) -> web.Response:
         provider, journal = (await read(request, AtProvider)).provider, self._simulation.journal

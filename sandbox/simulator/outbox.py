@@ -25,14 +25,11 @@ MOST_ATTEMPTS = 24  # A little over three days.
 class Outbox:
     session: aiohttp.ClientSession  # The server opens it, inside its event loop.
 
-    def __init__(
-        self, journal: Journal, wires: Mapping[str, Wire], weather: Weather, clock: MovableClock, url: str
-    ) -> None:
+    def __init__(self, journal: Journal, wires: Mapping[str, Wire], weather: Weather, clock: MovableClock) -> None:
         self._journal = journal
         self._wires = wires
         self._weather = weather
         self._clock = clock
-        self._url = url.rstrip("/")
         self._slots = asyncio.Semaphore(AT_ONCE)
         self.delivering = asyncio.Lock()
         self.agenda = Agenda(journal, Webhook)
@@ -81,12 +78,12 @@ class Outbox:
                 await self.deliver(webhook)
 
     async def _post(self, webhook: Webhook) -> bool:
-        headers = self._wires[webhook.provider].webhook_headers(webhook.body)
+        wire = self._wires[webhook.provider]
         try:
             async with self.session.post(
-                f"{self._url}/{webhook.provider}",
+                wire.webhook_url,
                 data=webhook.body.encode(),
-                headers={"Content-Type": "application/json", **headers},
+                headers={"Content-Type": "application/json", **wire.webhook_headers(webhook.body)},
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(total=TIMEOUT_SECONDS),
             ) as response:

@@ -127,6 +127,16 @@ class Webhook(Record, kw_only=True):
     attempts: int = 0
 
 
+class Account(Record, kw_only=True):
+    """What the platform's account at the provider of this ID allows. By default, everything."""
+
+    plain: bool = False  # It has none of the features that the provider turns on only on request.
+    currencies: list[str] = []  # Those that it settles in, and so can pay out. Empty for all.
+    balance: int | None = None  # If given, a payout needs funds: this much in each currency, plus what has moved.
+    api_version: str = ""  # Of Stripe's webhook endpoint. Empty for the one that the SDK speaks.
+    webhook_events: list[str] | None = None  # If given, the only types that are sent.
+
+
 class BankSchedule(Record, kw_only=True):
     """The provider of this ID pays each day's money to the platform's bank."""
 
@@ -145,4 +155,5 @@ class Deletion(Record, kw_only=True):
 
 
 Subject = Payment | Change | Dispute | Payout
-AnyRecord = Subject | Movement | Card | StoredReply | DroppedKey | Timer | Webhook | BankSchedule | ReportRun | Deletion
+Setting = Account | BankSchedule
+AnyRecord = Subject | Setting | Movement | Card | StoredReply | DroppedKey | Timer | Webhook | ReportRun | Deletion

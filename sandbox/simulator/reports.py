@@ -75,6 +75,16 @@ def rows(wire: Wire) -> Iterator[Row]:
         yield from _paid_out(settled) if is_paid_out else settled
 
 
+def can_pay_out(wire: Wire, amount: int, currency: str) -> bool:
+    """Whether the account's balance covers it, after the fees and the payouts to the platform's bank."""
+    account = wire.books.account(wire.name)
+    if account.currencies and currency not in account.currencies:
+        return False
+    if account.balance is None:
+        return True
+    return amount <= account.balance + sum(row.gross - row.fee for row in rows(wire) if row.currency == currency)
+
+
 def _settle(movement: Movement) -> tuple[int, int, str]:
     figures = movement.signed_amount, movement.fee
     converted = behaviour_of(movement.token).converted and movement.kind.startswith(("capture", "refund"))

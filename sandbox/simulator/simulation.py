@@ -42,10 +42,10 @@ class Simulation:
         self.books = Books(self.journal, self._announce)
         settings = provider_settings(secret, url="")
         self.wires: dict[str, Wire] = {
-            "stripe": StripeWire(self.books, settings["stripe"]),
-            "adyen": AdyenWire(self.books, settings["adyen"]),
+            "stripe": StripeWire(self.books, settings["stripe"], webhook_url),
+            "adyen": AdyenWire(self.books, settings["adyen"], webhook_url),
         }
-        self.outbox = Outbox(self.journal, self.wires, self.weather, self.clock, webhook_url)
+        self.outbox = Outbox(self.journal, self.wires, self.weather, self.clock)
         self._announced: list[Webhook] = []
 
     @property

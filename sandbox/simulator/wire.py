@@ -41,9 +41,10 @@ class Wire(ABC):
     key_lifetime: timedelta
     max_key_length: int
 
-    def __init__(self, books: Books, settings: Json) -> None:
+    def __init__(self, books: Books, settings: Json, webhook_url: str) -> None:
         self.books = books
         self.settings = settings
+        self.webhook_url = f"{webhook_url.rstrip('/')}/{self.name}"
 
     @abstractmethod
     def endpoints(self) -> list[tuple[str, str, Endpoint]]:
