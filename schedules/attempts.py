@@ -6,7 +6,7 @@ from uuid import UUID
 from core.ids import derived_id
 from payments import services as payments
 from payments.models import Merchant, Payment
-from payments.providers.base import NEVER_RETRY
+from payments.providers.base import NEVER_RETRY, UNSUPPORTED
 from schedules import cards, times
 from schedules.models import Charge
 from schedules.state import PlanState
@@ -64,7 +64,7 @@ def fail(state: PlanState, charge: Charge, code: str, retry_not_before: datetime
     """`retry_not_before` is given for a failure that is only for now."""
     plan = state.plan
     charge.failure_code = code
-    if code != "cancelled":
+    if code not in ("cancelled", UNSUPPORTED):
         charge.declines += 1
     if retry_not_before and cards.refusal(state):
         retry_not_before = None
@@ -84,4 +84,6 @@ def fail(state: PlanState, charge: Charge, code: str, retry_not_before: datetime
     else:
         charge.fail(code)
         state.add_event("charge_failed", charge, audience="hotel", reason=code)
-        state.add_event("card_needed", charge, audience="guest", reason="declined" if code in NEVER_RETRY else code)
+        if code != UNSUPPORTED or plan.deadline_at:  # The guest must know if an earlier decline's deadline still runs.
+            reason = "declined" if code in NEVER_RETRY else code
+            state.add_event("card_needed", charge, audience="guest", reason=reason)

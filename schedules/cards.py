@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from payments.models import Payment
 from payments.operations.outcomes import RESOLVED_BY_STAFF
-from payments.providers.base import NEVER_RETRY
+from payments.providers.base import NEVER_RETRY, UNSUPPORTED
 from schedules.state import PlanState
 
 CHARGED_BACK = "charged_back"
@@ -31,6 +31,6 @@ def refusal(state: PlanState) -> str:
         payment.failure_code
         for payment in takewhile(lambda payment: not payment.captured, on_card)
         if payment.status in (Payment.Status.DECLINED, Payment.Status.FAILED)
-        and payment.failure_code not in (RESOLVED_BY_STAFF, "not_sent")  # Neither is the bank's word.
+        and payment.failure_code not in (RESOLVED_BY_STAFF, "not_sent", UNSUPPORTED)  # None is the bank's word.
     ]
     return (declines[0] or "declined") if len(declines) >= MOST_DECLINES else ""

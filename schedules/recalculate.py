@@ -11,6 +11,7 @@ from core import clock
 from core.db.transaction import Transaction
 from core.ids import derived_id
 from payments.models import Payment
+from payments.providers.base import UNSUPPORTED
 from payments.routing import ADAPTERS
 from schedules import amounts, attempts, changes, refunds, times
 from schedules.models import WAITING, Charge, Plan
@@ -136,9 +137,11 @@ def _set_standing(state: PlanState) -> None:
 
 
 def _set_deadline(state: PlanState) -> None:
-    """No booking is cancelled for an extra, or once its stay has begun. What has failed then stays owed."""
+    """No booking is cancelled for an extra, for our own account's fault, or once its stay has begun. It stays owed."""
     plan = state.plan
+    # A charge that is being tried again has no code.
+    is_declined = any(charge.failure_code not in ("", UNSUPPORTED) for charge in state.defaulted)
     if all(charge.extra for charge in state.defaulted):
         plan.deadline_at = None
-    elif not plan.deadline_at and not state.is_staying_by(deadline := times.deadline(plan)):
+    elif is_declined and not plan.deadline_at and not state.is_staying_by(deadline := times.deadline(plan)):
         plan.deadline_at = deadline

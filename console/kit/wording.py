@@ -14,6 +14,7 @@ DECLINES = {
     "fraud": "suspected fraud",
     "revoked": "the cardholder withdrew consent",
     "not_sent": "it could not be sent to the provider in time",
+    "unsupported": "our account at the provider cannot take this card or currency",
     "amount_cap": "over the largest amount allowed",
     "velocity": "too many payments on this card",
     "blocked_card": "the card is on the block list",

@@ -32,6 +32,7 @@ class Attention(models.TextChoices):
     REFUND_OWED = "refund_owed", "The refund failed, so the customer is still owed this amount."
     CREDITS_RETURNED = "credits_returned", "The refund failed, and the player has the credits back."
     OVER_REFUNDED = "over_refunded", "A capture failed after it was refunded."
+    UNSUPPORTED = "unsupported", "Our account at the provider cannot take this card or currency. Have it enabled there."
 
 
 S = OperationStatus

@@ -12,7 +12,7 @@ from payments.models import Operation, Payment
 from payments.models.operations import Attention
 from payments.models.operations import OperationStatus as Status
 from payments.operations import postings, queue
-from payments.providers.base import Kind, Outcome, Result
+from payments.providers.base import UNSUPPORTED, Kind, Outcome, Result
 
 AUTHENTICATION_TIME = timedelta(hours=24)
 FAILURES = (Result.FAILED_FOR_NOW, Result.FAILED_FOR_GOOD)
@@ -108,6 +108,8 @@ def _fail(tx: Transaction, payment: Payment | None, operation: Operation, outcom
     operation.fail(outcome.code or "failed")
     if outcome.result is Result.FAILED_FOR_NOW:
         operation.retry_at = clock.now() + timedelta(seconds=outcome.wait_seconds)
+    if outcome.code == UNSUPPORTED:
+        operation.attention = Attention.UNSUPPORTED
     if operation.kind == Kind.REFUND and outcome.code != CAPTURE_FAILED:
         operation.attention = Attention.REFUND_OWED
     if payment and operation.kind == Kind.CANCEL:

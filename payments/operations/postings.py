@@ -13,12 +13,17 @@ from ledger.services import Move, post
 from payments.merchants import funds
 from payments.models import Operation, Payment
 from payments.models.payments import PaymentStatus
-from payments.providers.base import Kind, Outcome
+from payments.providers.base import UNSUPPORTED, Kind, Outcome
 
 # For a provider that names no end: the shortest hold that a card network gives with the cardholder present.
 DEFAULT_HOLD = timedelta(days=7)
 # The failures of an authorization that are no decline, and the status that each leaves its payment in.
-ENDINGS = {"cancelled": PaymentStatus.CANCELLED, "expired": PaymentStatus.EXPIRED, "not_sent": PaymentStatus.FAILED}
+ENDINGS = {
+    "cancelled": PaymentStatus.CANCELLED,
+    "expired": PaymentStatus.EXPIRED,
+    "not_sent": PaymentStatus.FAILED,
+    UNSUPPORTED: PaymentStatus.FAILED,
+}
 
 
 def _hold(payment: Payment, amount: int) -> Move:

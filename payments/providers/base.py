@@ -12,6 +12,8 @@ from payments.providers.accounts import Check, Needs
 
 # Declines after which the card networks forbid another try, and whose reason the cardholder is not told.
 NEVER_RETRY = ("lost_or_stolen", "fraud", "revoked")
+# The platform's own account cannot take this card or currency. It says nothing against the card.
+UNSUPPORTED = "unsupported"
 # Begins a stand-in reference, for a payment that its provider names only once it is authenticated.
 UNNAMED = "merchantReference:"
 

@@ -9,6 +9,7 @@ from msgspec import Struct
 class Behaviour(Struct, frozen=True, kw_only=True):
     # The issuer's answer to each charge in turn, the last one repeating. An empty one approves.
     answers: tuple[str, ...] = ("",)
+    unsupported: bool = False  # The platform's account cannot take it, so no issuer is asked.
     needs_action: bool = False
     unnamed_until_authenticated: bool = False
     pending_for: timedelta | None = None
@@ -36,6 +37,7 @@ CARDS = {
     "tok_insufficient_funds": Behaviour(answers=("no_funds",)),
     "tok_do_not_retry": Behaviour(answers=("do_not_retry",)),
     "tok_stolen": Behaviour(answers=("stolen",)),
+    "tok_unsupported": Behaviour(unsupported=True),
     "tok_needs_action": Behaviour(needs_action=True),
     "tok_needs_action_unnamed": Behaviour(needs_action=True, unnamed_until_authenticated=True),
     "tok_pending": Behaviour(pending_for=timedelta(hours=1)),

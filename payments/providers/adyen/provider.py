@@ -2,7 +2,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from Adyen import AdyenClient, AdyenError
+from Adyen import AdyenError
 from Adyen.services.checkout.modifications_api import ModificationsApi
 from Adyen.services.checkout.payments_api import PaymentsApi
 from Adyen.services.transfers.transfers_api import TransfersApi
@@ -10,9 +10,21 @@ from msgspec.structs import replace
 
 from payments.providers import outcomes
 from payments.providers.adyen import objects, reports
+from payments.providers.adyen.client import connect
 from payments.providers.adyen.objects import UNITS, Json
 from payments.providers.adyen.webhooks import WebhookReader
-from payments.providers.base import UNNAMED, AnyNotice, Call, Download, Kind, Outcome, Provider, Result, WrongReference
+from payments.providers.base import (
+    UNNAMED,
+    UNSUPPORTED,
+    AnyNotice,
+    Call,
+    Download,
+    Kind,
+    Outcome,
+    Provider,
+    Result,
+    WrongReference,
+)
 
 KEY_STORE_ERRORS = {"703", "704"}
 VALIDATION_CODES = {"800": "invalid_card", "803": "invalid_card", "137": "invalid_amount"}
@@ -44,27 +56,14 @@ class AdyenProvider(Provider):
         return_url: str,
         timeout_seconds: float = outcomes.READ_TIMEOUT_SECONDS,
     ) -> None:
-        def connect(api_class: type, url: str) -> Any:
-            client = AdyenClient(
-                xapikey=api_key,
-                # The SDK rewrites a URL to suit its platform. These two leave it as it is given.
-                platform="live" if "-live" in url else "test",
-                live_endpoint_prefix="",
-                http_force="requests",
-                http_timeout=(outcomes.CONNECT_TIMEOUT_SECONDS, timeout_seconds),
-            )
-            api = api_class(client)
-            api.baseUrl = url
-            return api
-
         self._merchant_account = merchant_account
         self._balance_account = balance_account
         self._multicapture = multicapture
         self._return_url = return_url
         self._reports_url, self._reports_api_key, self._first_batch = reports_url, reports_api_key, first_batch
-        self._payments = connect(PaymentsApi, checkout_url)
-        self._modifications = connect(ModificationsApi, checkout_url)
-        self._transfers = connect(TransfersApi, transfers_url)
+        self._payments = connect(PaymentsApi, checkout_url, api_key, timeout_seconds)
+        self._modifications = connect(ModificationsApi, checkout_url, api_key, timeout_seconds)
+        self._transfers = connect(TransfersApi, transfers_url, api_key, timeout_seconds)
         self._webhooks = WebhookReader(
             merchant_account=merchant_account,
             balance_account=balance_account,
@@ -212,9 +211,14 @@ def _inconclusive(error: AdyenError) -> Outcome:
 
 def _refusal(error: AdyenError) -> Outcome | None:
     """Adyen's own verdict on this request. Had the key moved money, that reply would have come instead."""
-    if error.status_code not in (400, 422) or not error.error_code:
+    if error.status_code not in (400, 422, 500) or not error.error_code:
         return None
     number = str(error.error_code)
     if number in KEY_STORE_ERRORS or error.headers.get("transient-error") == "true":
+        return None
+    if number.partition("_")[0] == "905" or error.message.get("errorType") == "configuration":
+        # Adyen does not keep this answer, so a repeat would charge the buyer on the day that the account is changed.
+        return Outcome(result=Result.FAILED_FOR_GOOD, code=UNSUPPORTED, detail=number)
+    if error.status_code == 500:
         return None
     return Outcome(result=Result.FAILED_FOR_GOOD, code=VALIDATION_CODES.get(number, "refused"), detail=number)

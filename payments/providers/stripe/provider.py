@@ -7,7 +7,17 @@ from msgspec.structs import replace
 from requests.structures import CaseInsensitiveDict
 
 from payments.providers import outcomes
-from payments.providers.base import AnyNotice, Call, Download, Kind, Outcome, Provider, Result, WrongReference
+from payments.providers.base import (
+    UNSUPPORTED,
+    AnyNotice,
+    Call,
+    Download,
+    Kind,
+    Outcome,
+    Provider,
+    Result,
+    WrongReference,
+)
 from payments.providers.stripe import objects, reports, webhooks
 from payments.providers.stripe.declines import decline
 from payments.providers.stripe.objects import CLOSED_BY, OPERATION, UNITS, Json
@@ -284,6 +294,8 @@ def _refusal(call: Call, error: stripe.StripeError) -> Outcome | None:
         code = "hold_ended"
     elif body.get("param") in ("payment_method", "customer"):
         code = "invalid_card"
+    elif call.kind is Kind.AUTHORIZE and body.get("param") == "currency":
+        code = UNSUPPORTED
     elif body.get("param") == "destination":
         code = "invalid_account"
     elif call.kind is Kind.AUTHORIZE and reason in ("amount_too_small", "amount_too_large"):

@@ -83,6 +83,8 @@ class AdyenWire(Wire):
         token = asked.payment_method.stored_payment_method_id
         if tokens.family(token) not in tokens.CARDS:
             raise Rejected(_error(422, "800", "validation", "Contract not found"))
+        if tokens.behaviour_of(token).unsupported:
+            raise Rejected(_error(500, "905_1", "configuration", "Could not find an acquirer account"))
         payment = Payment(
             id=new_id(self.name, ""),
             provider=self.name,

@@ -96,6 +96,9 @@ class StripeWire(Wire):
         amount, manual = _amount(asked.amount, currency), asked.capture_method == "manual"
         if tokens.family(asked.payment_method) not in tokens.CARDS:
             raise Rejected(_error("resource_missing", param="payment_method"))
+        if tokens.behaviour_of(asked.payment_method).unsupported:
+            error = {"type": "invalid_request_error", "param": "currency", "message": "Invalid currency"}
+            raise Rejected(Reply(400, {"error": error}))
         if amount < MINIMUMS.get(currency, 1):
             raise Rejected(_error("amount_too_small", param="amount"))
         allows_multicapture = manual and tokens.behaviour_of(asked.payment_method).multicapture
