@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 from django.db import transaction
 from django.db.models.signals import post_save
@@ -14,6 +15,9 @@ from core import clock
 from core.db.merging import MergedCalls
 from core.models import ApiKey, Client
 from core.refusals import Refusal, Refused
+
+_WITH_KEYS = """SELECT client.*, hash AS key_hash, revoked_at AS key_revoked_at
+    FROM core_client AS client JOIN core_apikey ON client_id = client.id WHERE hash = ANY (%s)"""
 
 
 def _hash(key: str) -> str:
@@ -29,25 +33,25 @@ def issue_key(client: Client, key: str = "") -> str:
 
 def client_with_key(key: str) -> Client | None:
     """A busy key is looked up ten times a second, so other processes see a revocation within a tenth."""
-    stored = _key_with_hash(_hash(key), int(time.monotonic() * 10))
-    return stored.client if stored and not (stored.revoked_at and stored.revoked_at <= clock.now()) else None
+    client = _client_with_hash(_hash(key), int(time.monotonic() * 10))
+    return None if client and client.key_revoked_at and client.key_revoked_at <= clock.now() else client
 
 
 @lru_cache(maxsize=256)
-def _key_with_hash(key_hash: str, tenth: int) -> ApiKey | None:
+def _client_with_hash(key_hash: str, tenth: int) -> Any:
     return _look_up(key_hash)
 
 
 @MergedCalls
-def _look_up(hashes: Sequence[str]) -> list[ApiKey | None]:
-    keys = ApiKey.objects.select_related("client").in_bulk(hashes, field_name="hash")
-    return [keys.get(key_hash) for key_hash in hashes]
+def _look_up(hashes: Sequence[str]) -> list[Client | None]:
+    clients = {vars(client)["key_hash"]: client for client in Client.objects.raw(_WITH_KEYS, [list(hashes)])}
+    return [clients.get(key_hash) for key_hash in hashes]
 
 
 @receiver(post_save, sender=ApiKey)
 @receiver(post_save, sender=Client)
 def _forget_keys(**_: object) -> None:
-    transaction.on_commit(_key_with_hash.cache_clear)
+    transaction.on_commit(_client_with_hash.cache_clear)
 
 
 def sees(client: Client, merchant_id: str) -> bool:

@@ -32,7 +32,7 @@ def list_events(call: ApiRequest, query: FeedQuery) -> EventPage:
     events = Event.objects.filter(number__gt=after).order_by("number")
     if call.client.merchant:
         events = events.filter(merchant=call.client.merchant)
-    rows = [EventView.of(event) for event in events[: query.limit + 1]]
+    rows = [EventView.of(event) for event in events.values_list(*EventView.COLUMNS, named=True)[: query.limit + 1]]
     results = rows[: query.limit]
     cursor = results[-1].cursor if results else str(after)
     more = len(rows) > query.limit or outbox.unnumbered().exists()

@@ -44,6 +44,9 @@ def take(subledgers: Iterable[Subledger], *, wait: bool, limit_seconds: float) -
     names = {subledger.id: subledger.name or None for subledger in sorted(subledgers, key=attrgetter("name"))}
     wanted = sorted(names)
     with connection.cursor() as cursor:
+        if not wanted:
+            cursor.execute(limit_waits(limit_seconds))
+            return set()
         cursor.execute(
             limit_waits(limit_seconds)
             + "SELECT id, core_lock(id, name, %s) FROM unnest(%s::bigint[], %s::text[]) AS wanted (id, name)",

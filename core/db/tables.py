@@ -108,11 +108,18 @@ class Table(Generic[M]):
                 row[field.attname] = field.from_db_value(row[field.attname], None, connection)
         return rows
 
+    def insert_missing(self, records: list[M]) -> None:
+        """As `bulk_create` that ignores conflicts, for rows that no subledger's lock guards."""
+        self._send(f"{self.insert} ON CONFLICT DO NOTHING", records)
+
     def update_all(self, records: list[M]) -> None:
         """As `bulk_update` of every field, for rows that no subledger's lock guards."""
+        self._send(self.update, records)
+
+    def _send(self, statement: str, records: list[M]) -> None:
         if records:
             with connection.cursor() as cursor:
-                cursor.execute(self.update, parameters_for([self.row(record) for record in records]))
+                cursor.execute(statement, parameters_for([self.row(record) for record in records]))
 
     def row(self, record: M) -> RowValues:
         return self._detached(dict(zip(self._columns, self._values(record), strict=True)))

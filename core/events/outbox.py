@@ -1,7 +1,7 @@
 """Events are numbered after they commit, so a reader who follows the numbers never misses a late one."""
 
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 from django.db import connection, transaction
@@ -23,8 +23,11 @@ class EventView(msgspec.Struct):
     data: dict[str, Any]
     cursor: str
 
+    COLUMNS: ClassVar = ("pk", "type", "created_at", "data", "number")
+
     @classmethod
-    def of(cls, event: Event) -> "EventView":
+    def of(cls, event: Any) -> "EventView":
+        """Takes an `Event`, or just its `COLUMNS`."""
         return cls(f"evt_{event.pk}", event.type, event.created_at, event.data, str(event.number))
 
 

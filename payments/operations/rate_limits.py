@@ -12,10 +12,14 @@ from django.db.models import F
 
 from core import limits
 from core.db.merging import MergedCalls
+from core.db.tables import as_array
+from core.ids import subledger_of
 from payments.models import Operation
 
 BACKGROUND_SHARE = 0.8  # The rest of the cap is always free for a caller who waits.
 PATIENCE_SECONDS = 5  # Longer than the sweeper's interval, so that a backlog leaves none of the cap unused.
+_STARTED = """SELECT id, provider FROM payments_operation
+    WHERE subledger = ANY (%s) AND id = ANY (%s) AND run_at IS NOT NULL"""
 
 
 def within_background_share(operation_ids: Sequence[UUID]) -> Iterator[UUID]:
@@ -43,14 +47,14 @@ def _seconds_to_wait(operation_ids: Sequence[UUID]) -> list[float]:
 
 
 def _started(operation_ids: Sequence[UUID]) -> dict[str, list[UUID]]:
-    by_provider = defaultdict(list)
-    for operation_id, provider in (
-        Operation.with_ids(operation_ids).filter(run_at__isnull=False).values_list("id", "provider")
-    ):
-        by_provider[provider].append(operation_id)
+    with connection.cursor() as cursor:  # Every call passes here, and the ORM would take longer than the query.
+        cursor.execute(_STARTED, [as_array(list(map(subledger_of, operation_ids))), as_array(list(operation_ids))])
+        providers = dict(cursor.fetchall())
     connection.close()
-    for ids in by_provider.values():
-        ids.sort(key=operation_ids.index)  # The sweeper gives them oldest first.
+    by_provider = defaultdict(list)
+    for operation_id in operation_ids:  # The sweeper gives them oldest first.
+        if operation_id in providers:
+            by_provider[providers[operation_id]].append(operation_id)
     return by_provider
 
 

@@ -12,8 +12,9 @@ from django.db.models import Q, QuerySet
 
 from core import clock
 from core.db.locks import LockBusy, is_lock_conflict
+from core.db.tables import table_of
 from core.db.transaction import Transaction, locking
-from core.ids import derived_id
+from core.ids import derived_id, subledger_of
 from core.jobs import each
 from core.models import Subledger
 from payments.models import Operation, ProviderEvent
@@ -25,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 RETRIED_FOR = timedelta(days=8)  # Longer than any operation is repeated.
 LONGEST_WAIT_SECONDS = 0.25
+_LOCK_EVENT = "SELECT * FROM payments_providerevent WHERE subledger = %s AND id = %s FOR UPDATE"
 
 
 def receive(provider: str, body: bytes, headers: Mapping[str, str]) -> None:
@@ -39,7 +41,7 @@ def receive(provider: str, body: bytes, headers: Mapping[str, str]) -> None:
         )
         for notice in adapter(provider).read_webhook(body, headers)
     ]
-    ProviderEvent.objects.bulk_create(events, ignore_conflicts=True)
+    table_of(ProviderEvent).insert_missing(events)
     each([event.id for event in events], _apply_unless_busy)
 
 
@@ -56,7 +58,7 @@ def apply_stored(event_id: UUID) -> None:
 
 def apply(tx: Transaction, event_id: UUID) -> None:
     # Its own row is its lock, since an import holds the provider's subledger for long. That lock always comes first.
-    event = ProviderEvent.with_id(event_id).select_for_update().get()
+    [event] = ProviderEvent.objects.raw(_LOCK_EVENT, [subledger_of(event_id), event_id])
     if event.status in (ProviderEvent.Status.APPLIED, ProviderEvent.Status.DISMISSED):
         return
     event.run_at = _next_try(event)
@@ -76,7 +78,7 @@ def apply(tx: Transaction, event_id: UUID) -> None:
             raise
         logger.exception("The provider's event %s could not be applied", event_id)
         event.keep_failed(type(error).__name__)
-    event.save()
+    table_of(ProviderEvent).update_all([event])
 
 
 def _next_try(event: ProviderEvent) -> datetime | None:

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from core.db.records import folds_like
-from core.db.transaction import Transaction
+from core.db.transaction import Transaction, reading
 from core.ids import parse_id
 from core.models import Subledger
 from core.money import display
@@ -75,7 +75,8 @@ def own_reference(notice: AnyNotice) -> str:
 
 
 def find_anchor(provider: str, notice: AnyNotice) -> Operation | None:
-    keyed = Operation.with_id(notice.key).first()
+    with reading() as tx:
+        keyed = tx.find(Operation, notice.key)
     if keyed and keyed.provider == provider:
         ends_unnamed = isinstance(notice, HoldEnded) and keyed.kind == Kind.AUTHORIZE and not keyed.is_named
         if ends_unnamed or isinstance(notice, OperationNotice | Unclear):
