@@ -209,6 +209,8 @@ if env.starts_group("STRIPE_API_KEY", prefix="STRIPE_"):
         "api_key": env.text("STRIPE_API_KEY"),
         "webhook_secrets": env.many("STRIPE_WEBHOOK_SECRETS", of="whsec_ secrets", each=r"whsec_\S+"),
         "url": env.provider_url("STRIPE_URL", default="https://api.stripe.com", simulated=SIMULATED_PROVIDERS),
+        "increments": env.flag("STRIPE_INCREMENTS"),
+        "multicapture": env.flag("STRIPE_MULTICAPTURE"),
         "return_url": env.page_url("CARDHOLDER_RETURN_URL"),
     }
 if env.starts_group("ADYEN_API_KEY", prefix="ADYEN_"):

@@ -17,6 +17,7 @@ from core.models import Delivery, Event, FailedJobItem, JobRun
 from payments.models import Dispute, Merchant, Operation, Payment, ProviderEvent, ProviderPause
 from payments.models.merchants import ProviderName
 from payments.models.webhooks import UNAPPLIED
+from payments.providers.outcomes import BALANCE_INSUFFICIENT
 from payments.reconciliation.models import BankPayout, Break, Report
 from schedules.models import LEFT_OWING, WAITING, Charge, Plan
 from wallets import spends
@@ -125,7 +126,9 @@ WATCHES = [
     Watch("Stuck charges", _stuck_charges, "due_at", "Open the booking's last attempt, and check with the provider."),
     Watch(
         "Calls turned away",
-        lambda now: Operation.objects.filter(status="queued", tries__gt=0, created_at__lt=now - timedelta(minutes=1)),
+        lambda now: Operation.objects.filter(
+            status="queued", tries__gt=0, failure_code="", created_at__lt=now - timedelta(minutes=1)
+        ),
         "created_at",
         "The provider answers 401, 403 or 429. Mend our API key or lower the rate cap, and they go out by themselves.",
     ),
@@ -176,10 +179,18 @@ WATCHES = [
         "Each has scheduled payouts, and no account at a connected provider. Change the account, or end the schedule.",
     ),
     Watch(
+        "Payouts waiting for funds",
+        lambda now: Operation.objects.filter(
+            status="queued", failure_code=BALANCE_INSUFFICIENT, created_at__lt=now - timedelta(days=1)
+        ),
+        "created_at",
+        "Our balance at the provider does not cover them. Add funds there, or make its payouts to our bank manual.",
+    ),
+    Watch(
         "Failing payouts",
         _failing_payouts,
         "created_at",
-        "The money is back with the merchant, whose schedule will try the same account. Change the account.",
+        "The money is back with the merchant, whose schedule will try the same account. Mend the cause of each.",
     ),
     _overdue("Overdue payouts", Merchant.objects.all, "next_payout_at", "pay_out_merchants"),
     _overdue("Overdue settlements", Payment.objects.all, "settle_at", "settle_payments"),

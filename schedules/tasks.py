@@ -43,7 +43,7 @@ def _room(provider: str) -> int:
     capacity = int(settings.PROVIDER_CALLS_PER_SECOND[provider] * BACKGROUND_SHARE * SCAN_EVERY.total_seconds())
     unanswered = [Operation.Status.QUEUED, Operation.Status.UNKNOWN]
     waiting = Operation.objects.filter(run_at__isnull=False, provider=provider, status__in=unanswered, attention="")
-    return capacity - waiting[:capacity].count()
+    return capacity - waiting.filter(failure_code="")[:capacity].count()
 
 
 @job(every=SCAN_EVERY, next_due=_next_charge)

@@ -15,6 +15,8 @@ DECLINES = {
     "revoked": "the cardholder withdrew consent",
     "not_sent": "it could not be sent to the provider in time",
     "unsupported": "our account at the provider cannot take this card or currency",
+    "balance_insufficient": "our balance at the provider does not cover it",
+    "unsupported_currency": "our account at the provider holds no balance in this currency, so it cannot pay it out",
     "amount_cap": "over the largest amount allowed",
     "velocity": "too many payments on this card",
     "blocked_card": "the card is on the block list",

@@ -4,15 +4,28 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('payments', '0005_protected_states'),
+        ("payments", "0005_protected_states"),
     ]
 
     operations = [
         migrations.AlterField(
-            model_name='operation',
-            name='attention',
-            field=models.TextField(choices=[('no_outcome', 'The provider has given no outcome. Find it there, and resolve it here.'), ('cancel_refused', 'The provider refused to cancel this. Find it there, and resolve it here.'), ('late_success', 'It succeeded after it had failed. The money is booked.'), ('refund_owed', 'The refund failed, so the customer is still owed this amount.'), ('credits_returned', 'The refund failed, and the player has the credits back.'), ('over_refunded', 'A capture failed after it was refunded.'), ('unsupported', 'Our account at the provider cannot take this card or currency. Have it enabled there.')], default=''),
+            model_name="operation",
+            name="attention",
+            field=models.TextField(
+                choices=[
+                    ("no_outcome", "The provider has given no outcome. Find it there, and resolve it here."),
+                    ("cancel_refused", "The provider refused to cancel this. Find it there, and resolve it here."),
+                    ("late_success", "It succeeded after it had failed. The money is booked."),
+                    ("refund_owed", "The refund failed, so the customer is still owed this amount."),
+                    ("credits_returned", "The refund failed, and the player has the credits back."),
+                    ("over_refunded", "A capture failed after it was refunded."),
+                    (
+                        "unsupported",
+                        "Our account at the provider cannot take this card or currency. Have it enabled there.",
+                    ),
+                ],
+                default="",
+            ),
         ),
     ]

@@ -26,8 +26,8 @@ from payments.models import LostCall, Operation, Payment, ProviderPause
 from payments.models.operations import Attention
 from payments.models.operations import OperationStatus as Status
 from payments.operations import external, outcomes, queue, rate_limits
-from payments.providers.base import Call, Kind, Outcome, Result
-from payments.providers.outcomes import NOT_FOUND
+from payments.providers.base import Call, Feature, Kind, Outcome, Result
+from payments.providers.outcomes import FEATURE_MISSING, NOT_FOUND
 from payments.routing import ADAPTERS, adapter
 
 logger = logging.getLogger(__name__)
@@ -35,6 +35,7 @@ logger = logging.getLogger(__name__)
 LEASE = timedelta(seconds=30)  # Longer than an adapter's time-outs.
 KEY_MARGIN = timedelta(hours=1)  # Room for clock drift and a stalled worker before a provider forgets a key.
 CARDHOLDER_PATIENCE = timedelta(minutes=10)  # After this they have left, and would not expect the charge.
+FUNDS_PATIENCE = timedelta(days=30)  # After this, a payout that the provider's balance does not cover fails.
 WEBHOOK_DELAY = timedelta(minutes=1)
 CALLS_IN_FLIGHT = 1000
 
@@ -176,12 +177,15 @@ def call_of(tx: Transaction, operation: Operation) -> Call:
 
 def _compose(tx: Transaction, operation: Operation) -> Call:
     """Made when its turn comes, since the request depends on how the earlier operations ended."""
+    created_at = operation.first_sent_at or clock.now()
+    if operation.call and operation.kind in (Kind.AUTHORIZE, Kind.PAYOUT):  # The settings may have changed since.
+        return msgspec.structs.replace(msgspec.convert(operation.call, Call), created_at=created_at)
     call = Call(
         kind=Kind(operation.kind),
         key=str(operation.id),
         amount=operation.amount,
         currency=operation.currency,
-        created_at=operation.first_sent_at or clock.now(),
+        created_at=created_at,
     )
     if not operation.payment_id:
         return msgspec.structs.replace(call, payout_account=operation.payout_account)
@@ -192,6 +196,7 @@ def _compose(tx: Transaction, operation: Operation) -> Call:
             token=payment.token,
             customer=payment.customer,
             capture=payment.automatic,
+            without=() if payment.automatic else adapter(operation.provider).missing_features,
             cardholder_present=payment.cardholder_present,
         )
     return msgspec.structs.replace(
@@ -219,7 +224,9 @@ def ask_provider(claim: Claim) -> Outcome:
 
 
 def _log(operation: Operation, outcome: Outcome) -> None:
-    level = logging.WARNING if outcome.result in (Result.UNKNOWN, Result.TURNED_AWAY) else logging.INFO
+    level = (
+        logging.WARNING if outcome.result in (Result.UNKNOWN, Result.TURNED_AWAY, Result.KEY_REFUSED) else logging.INFO
+    )
     fields = {"operation": operation.id, "payment": operation.payment_id, "code": outcome.code}
     logger.log(level, "%s at %s: %s", operation.kind, operation.provider, outcome.result, extra={"fields": fields})
 
@@ -235,6 +242,9 @@ def record_reply(tx: Transaction, claim: Claim, outcome: Outcome) -> None:
     is_unknown = operation.status == Status.UNKNOWN
     if is_unknown and not claim.may_send and _settle_by_absence(tx, operation, outcome):
         return
+    if is_unknown and outcome.result is Result.KEY_REFUSED:
+        _take_next_key(tx, operation, outcome)
+        return
     if claim.may_send and outcome.result in (Result.UNKNOWN, Result.TURNED_AWAY):
         history.log(tx, operation, f"{operation.kind}.{outcome.result}", outcome.detail)
     if outcome.result is Result.TURNED_AWAY and claim.is_first_sending and is_unknown:
@@ -248,6 +258,25 @@ def record_reply(tx: Transaction, claim: Claim, outcome: Outcome) -> None:
     tx.save(operation)
     if operation.status == Status.PENDING and operation.payment_id:
         queue.start_next(tx, tx.get(Payment, operation.payment_id))
+
+
+def _take_next_key(tx: Transaction, operation: Operation, refusal: Outcome) -> None:
+    """The refusal proves that the key moved nothing. A hold goes again at once, and a payout waits for funds."""
+    age = clock.now() - operation.created_at
+    if _is_abandoned(tx, operation) or age >= FUNDS_PATIENCE:
+        outcomes.record(tx, operation, outcomes.failure("cancelled" if operation.payment_id else refusal.code))
+        return
+    call = msgspec.convert(operation.call, Call)
+    without = tuple(Feature) if refusal.code == FEATURE_MISSING else call.without
+    operation.call = msgspec.to_builtins(msgspec.structs.replace(call, refusals=call.refusals + 1, without=without))
+    operation.requeue()
+    history.log(tx, operation, f"{operation.kind}.{refusal.code}", refusal.detail)
+    if refusal.code == FEATURE_MISSING:
+        queue.start(tx, operation)
+    else:
+        operation.failure_code = refusal.code
+        operation.run_at = clock.now() + min(max(age / 4, timedelta(minutes=10)), timedelta(hours=6))
+        tx.save(operation)
 
 
 def _settle_by_absence(tx: Transaction, operation: Operation, found: Outcome) -> bool:

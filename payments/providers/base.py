@@ -27,11 +27,18 @@ class Kind(StrEnum):
     PAYOUT = "payout"
 
 
+class Feature(StrEnum):
+    """What a hold can ask for, on an account that has it."""
+
+    INCREMENTS = "increments"
+    MULTICAPTURE = "multicapture"
+
+
 class Call(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One request. It is stored before it is sent, and the same call always makes the same bytes."""
 
     kind: Kind
-    key: str  # The operation's ID. It is both the idempotency key and our reference at the provider.
+    key: str  # The operation's ID. It is our reference at the provider, and its first idempotency key.
     amount: int  # For an increment, what is added; for a cancel, what is released.
     currency: str
     created_at: datetime
@@ -45,6 +52,12 @@ class Call(Struct, frozen=True, kw_only=True, omit_defaults=True):
     final: bool = False  # No capture follows this one.
     multicapture: bool = False  # The authorization allowed several captures.
     payout_account: str = ""
+    without: tuple[Feature, ...] = ()  # What a hold does not ask for.
+    refusals: int = 0  # How many earlier keys ended in `Result.KEY_REFUSED`.
+
+    @property
+    def idempotency_key(self) -> str:
+        return f"{self.key}-{self.refusals}" if self.refusals else self.key
 
 
 class Result(StrEnum):
@@ -56,6 +69,8 @@ class Result(StrEnum):
     UNKNOWN = "unknown"
     # A 401, 403 or 429: this sending did nothing, which says nothing about an earlier one.
     TURNED_AWAY = "turned_away"
+    # The provider moved nothing, and would replay its refusal for this key. Under the next one the call may pass.
+    KEY_REFUSED = "key_refused"
     # A consistent look-up shows that the call has moved nothing so far. A sending that is under way still may.
     ABSENT = "absent"
 
@@ -180,6 +195,7 @@ class Provider(ABC):
     final_capture_releases: bool
     names_captures: bool  # Each capture has a reference of its own.
     states_dispute_fees: bool  # A dispute comes with its fee, which the merchant then bears.
+    missing_features: tuple[Feature, ...] = ()  # By the settings, where asking for one would fail the hold.
 
     @abstractmethod
     def send(self, call: Call) -> Outcome:

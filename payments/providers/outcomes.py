@@ -11,6 +11,9 @@ READ_TIMEOUT_SECONDS = 20
 # What reading JSON of an unexpected shape can raise.
 UNREADABLE = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
 
+BALANCE_INSUFFICIENT = "balance_insufficient"  # The platform's balance at the provider does not cover a payout.
+FEATURE_MISSING = "feature_missing"
+
 NOT_FOUND = Outcome(result=Result.UNKNOWN, code="not_found")
 ABSENT = Outcome(result=Result.ABSENT)
 INEXACT_AMOUNT = Outcome(result=Result.FAILED_FOR_GOOD, code="invalid_amount")

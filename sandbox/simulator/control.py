@@ -1,10 +1,11 @@
 """The `/_sim` endpoints: what the cardholder, the bank and the weather do, and what really happened."""
 
-from typing import Literal
+from datetime import datetime
+from typing import Annotated, Literal
 
 import msgspec
 from aiohttp import web
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from core.money import EXPONENTS
 from sandbox.simulator import cards, reports
@@ -31,6 +32,10 @@ class NewAccount(AtProvider):
     balance: int | None = None
     api_version: str = ""
     webhook_events: list[str] | None = None
+    report_delay_hours: Annotated[int, Meta(ge=0, le=10_000)] = 12
+    reports_from: Annotated[datetime, Meta(tz=True)] | None = None
+    failing_reports: list[str] = []
+    unreadable_reports: list[str] = []
 
 
 class Authentication(Struct):

@@ -15,6 +15,8 @@ def provider_settings(secret: str, url: str) -> dict[str, dict[str, Any]]:
             "api_key": f"sk_test_{derived('stripe api key')}",
             "webhook_secrets": [f"whsec_{derived('stripe webhook secret')}"],
             "url": f"{url}/stripe",
+            "increments": True,
+            "multicapture": True,
             "return_url": f"{url}/_sim/return",
         },
         "adyen": {

@@ -19,7 +19,9 @@ class Money(Record, kw_only=True):
     created_at: datetime
 
 
-PaymentStatus = Literal["pending", "needs_action", "declined", "held", "captured", "cancelled", "expired", "saved"]
+PaymentStatus = Literal[
+    "pending", "needs_action", "declined", "held", "captured", "cancelled", "expired", "saved", "unconfirmed"
+]
 
 
 class Payment(Money, kw_only=True):
@@ -135,6 +137,10 @@ class Account(Record, kw_only=True):
     balance: int | None = None  # If given, a payout needs funds: this much in each currency, plus what has moved.
     api_version: str = ""  # Of Stripe's webhook endpoint. Empty for the one that the SDK speaks.
     webhook_events: list[str] | None = None  # If given, the only types that are sent.
+    report_delay_hours: int = 12  # Stripe's, until a day's data is available.
+    reports_from: datetime | None = None  # Stripe has no data from before this.
+    failing_reports: list[str] = []  # Stripe's report types whose runs fail.
+    unreadable_reports: list[str] = []  # Those that come with a damaged line.
 
 
 class BankSchedule(Record, kw_only=True):

@@ -75,6 +75,13 @@ def rows(wire: Wire) -> Iterator[Row]:
         yield from _paid_out(settled) if is_paid_out else settled
 
 
+def nets(wire: Wire) -> Counter[str]:
+    totals = Counter[str]()
+    for row in rows(wire):
+        totals[row.currency] += row.gross - row.fee
+    return totals
+
+
 def can_pay_out(wire: Wire, amount: int, currency: str) -> bool:
     """Whether the account's balance covers it, after the fees and the payouts to the platform's bank."""
     account = wire.books.account(wire.name)
@@ -82,7 +89,7 @@ def can_pay_out(wire: Wire, amount: int, currency: str) -> bool:
         return False
     if account.balance is None:
         return True
-    return amount <= account.balance + sum(row.gross - row.fee for row in rows(wire) if row.currency == currency)
+    return amount <= account.balance + nets(wire)[currency]
 
 
 def _settle(movement: Movement) -> tuple[int, int, str]:
@@ -96,10 +103,10 @@ def _settle(movement: Movement) -> tuple[int, int, str]:
 
 def _paid_out(batch: list[Row]) -> Iterator[Row]:
     """Each currency that ends the day above zero goes to the bank."""
-    first, nets = batch[0], Counter[str]()
+    first, totals = batch[0], Counter[str]()
     for row in batch:
-        nets[row.currency] += row.gross - row.fee
-    names = {currency: f"po_{first.movement.id[-12:]}{currency}" for currency in +nets}
+        totals[row.currency] += row.gross - row.fee
+    names = {currency: f"po_{first.movement.id[-12:]}{currency}" for currency in +totals}
     yield from (row._replace(bank_payout=names.get(row.currency, "")) for row in batch)
     for currency, name in names.items():
         payout = Movement(
@@ -108,7 +115,7 @@ def _paid_out(batch: list[Row]) -> Iterator[Row]:
             provider=first.movement.provider,
             token="",
             key="",
-            amount=nets[currency],
+            amount=totals[currency],
             currency=currency,
             created_at=first.closes_at,
             reference=name,

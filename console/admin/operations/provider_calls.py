@@ -183,7 +183,7 @@ class OperationAdmin(RecordAdmin):
     def story(self, request: HttpRequest, row: Operation) -> Story:
         parts = [self.show_where(row) if row.kind == Kind.REFUND else row.get_attention_display()]
         if row.failure_code and row.kind != Kind.REFUND:
-            parts.append(f"It failed: {wording.decline(row.failure_code)}")
+            parts.append(f"It {'waits' if row.is_open else 'failed'}: {wording.decline(row.failure_code)}")
         if row.run_at:
             parts.append(f"{words(row.provider)} is asked next on {moment(row.run_at)}.")
         subject = row.payment or row

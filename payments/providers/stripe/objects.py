@@ -15,10 +15,21 @@ Json = dict[str, Any]
 UNITS = Units(ISK=2, UGX=2, MGA=0)
 OPERATION = "quittance_operation"  # The metadata field that holds the key of the call that made the object.
 CLOSED_BY = "quittance_closed_by"  # Set by our last capture, to tell it from one at the dashboard.
+INVALID_PARAMETER = "payment_intent_invalid_parameter"  # Such as a feature that the account lacks.
 
 
 def key_of(stripe_object: Json) -> str:
     return (stripe_object.get("metadata") or {}).get(OPERATION, "")
+
+
+def is_left_over(intent: Json) -> bool:
+    """A hold that is refused for the account's features leaves an intent behind, which no bank has seen."""
+    code = (intent.get("last_payment_error") or {"code": INVALID_PARAMETER}).get("code")
+    return intent.get("status") in ("requires_payment_method", "requires_confirmation") and code == INVALID_PARAMETER
+
+
+def currencies(balance: Json) -> list[str]:
+    return sorted({funds["currency"].upper() for funds in (*balance["available"], *balance["pending"])})
 
 
 def moment(timestamp: int | None) -> datetime | None:

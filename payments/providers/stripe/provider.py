@@ -1,4 +1,5 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -12,15 +13,17 @@ from payments.providers.base import (
     AnyNotice,
     Call,
     Download,
+    Feature,
     Kind,
     Outcome,
     Provider,
     Result,
     WrongReference,
 )
-from payments.providers.stripe import objects, reports, webhooks
+from payments.providers.stripe import objects, webhooks
 from payments.providers.stripe.declines import decline
 from payments.providers.stripe.objects import CLOSED_BY, OPERATION, UNITS, Json
+from payments.providers.stripe.report_runs import ReportRuns
 from payments.providers.stripe.transport import Transport
 
 if TYPE_CHECKING:
@@ -31,6 +34,10 @@ MINIMUMS = {
     **{"DKK": 250, "GBP": 30, "HUF": 17_500, "MXN": 1000, "NOK": 300, "PLN": 200, "SEK": 300},
 }
 THREE_DECIMAL_CURRENCIES = {"BHD", "JOD", "KWD", "OMR", "TND"}
+FEATURE_PARAMETERS = {
+    Feature.INCREMENTS: "request_incremental_authorization",
+    Feature.MULTICAPTURE: "request_multicapture",
+}
 PAGE_SIZE = 100
 MOST_LISTED = 300
 CLOCK_SKEW = timedelta(minutes=5)
@@ -56,11 +63,15 @@ class StripeProvider(Provider):
         webhook_secrets: Sequence[str],
         url: str,
         return_url: str,
+        increments: bool = False,
+        multicapture: bool = False,
         timeout_seconds: float = outcomes.READ_TIMEOUT_SECONDS,
     ) -> None:
         stripe.enable_telemetry = False  # The SDK has only this global switch.
         self._webhook_secrets = webhook_secrets
         self._return_url = return_url
+        has = {Feature.INCREMENTS: increments, Feature.MULTICAPTURE: multicapture}
+        self.missing_features = tuple(feature for feature in Feature if not has[feature])
         self._api_key, self._files_url = api_key, url.replace("//api.stripe.com", "//files.stripe.com")
         self._client = stripe.StripeClient(
             api_key,
@@ -73,10 +84,15 @@ class StripeProvider(Provider):
     def send(self, call: Call) -> Outcome:
         if call.kind is not Kind.CANCEL and call.amount % self.unit(call.currency):
             return outcomes.INEXACT_AMOUNT
+        # After a restore, a later key than the one that we know of may have paid.
+        if call.kind is Kind.PAYOUT and call.refusals and (found := self.look_up(call, "")) != outcomes.ABSENT:
+            return found
         try:
             try:
                 return self._send(call)
             except stripe.StripeError as error:
+                if call.kind is Kind.PAYOUT and _error_body(error).get("code") == "balance_insufficient":
+                    return self._lack_of_funds(call.currency)
                 return _refusal(call, error) or _inconclusive(error)
         except Exception as error:  # An answer that cannot be read may still have moved money.
             return outcomes.unanswered(error)
@@ -108,10 +124,7 @@ class StripeProvider(Provider):
         return webhooks.read(body, signature, self._webhook_secrets)
 
     def fetch_reports(self, cursor: str, *, since: datetime, now: datetime) -> Iterator[Download]:
-        start = datetime.fromisoformat(cursor) if cursor else since
-        return reports.download_ready(
-            self._api.reporting.report_runs, self._files_url, self._api_key, start=start, now=now
-        )
+        return ReportRuns(self._api, self._files_url, self._api_key).download_ready(cursor, since=since, now=now)
 
     @classmethod
     def minimum(cls, currency: str) -> int:
@@ -128,7 +141,7 @@ class StripeProvider(Provider):
 
     def _send(self, call: Call) -> Outcome:
         intents, payment = self._api.payment_intents, call.payment_reference
-        options: stripe.RequestOptions = {"idempotency_key": call.key}
+        options: stripe.RequestOptions = {"idempotency_key": call.idempotency_key}
         match call.kind:
             case Kind.AUTHORIZE:
                 # The commonest call. Raw, it skips the SDK's objects, which cost as much as the request.
@@ -180,14 +193,18 @@ class StripeProvider(Provider):
             params["return_url"] = self._return_url
         else:
             params["off_session"] = True
-        if not call.capture:
-            params["payment_method_options"] = {
-                "card": {
-                    "request_incremental_authorization": "if_available",
-                    "request_multicapture": "if_available",
-                }
-            }
+        if asked := _features_asked(call):
+            params["payment_method_options"] = {"card": asked}
         return params
+
+    def _lack_of_funds(self, currency: str) -> Outcome:
+        """Stripe gives the same error where funds have yet to come, and where it converts all that comes."""
+        with suppress(stripe.StripeError):
+            if currency not in (held := objects.currencies(self._api.balance.retrieve().to_dict())):
+                detail = f"The Stripe account has no {currency} balance. It can pay out only {', '.join(held)}."
+                return Outcome(result=Result.FAILED_FOR_GOOD, code="unsupported_currency", detail=detail)
+        detail = f"The available {currency} balance at Stripe does not cover it."
+        return Outcome(result=Result.KEY_REFUSED, code=outcomes.BALANCE_INSUFFICIENT, detail=detail)
 
     def _look_up(self, call: Call, reference: str) -> Outcome:
         if reference and call.kind in READERS:
@@ -228,6 +245,12 @@ def _amount(call: Call) -> int:
     return UNITS.to_provider(call.amount, call.currency)
 
 
+def _features_asked(call: Call) -> Any:
+    """`if_available` tolerates a card that lacks a feature, but not an account."""
+    asked = () if call.capture else (feature for feature in Feature if feature not in call.without)
+    return {FEATURE_PARAMETERS[feature]: "if_available" for feature in asked}
+
+
 def _capture(call: Call) -> "PaymentIntentCaptureParams":
     """A partly captured intent cannot be cancelled: a final capture of nothing releases the rest."""
     releasing = call.kind is Kind.CANCEL
@@ -242,7 +265,7 @@ def _capture(call: Call) -> "PaymentIntentCaptureParams":
 def _find(call: Call, page: Any, read: Callable[[Json], Outcome]) -> Outcome:
     """Only a list that is read to its end proves that the call made nothing."""
     for count, item in enumerate(page.auto_paging_iter(), 1):
-        if objects.key_of(found := item.to_dict()) == call.key:
+        if objects.key_of(found := item.to_dict()) == call.key and not objects.is_left_over(found):
             return read(found)
         if count == MOST_LISTED:
             return outcomes.NOT_FOUND
@@ -285,6 +308,9 @@ def _refusal(call: Call, error: stripe.StripeError) -> Outcome | None:
         return decline(body, intent.get("id", "") if call.kind is Kind.AUTHORIZE else "")
     if body.get("type") != "invalid_request_error" or reason == "idempotency_key_in_use":
         return None
+    if call.kind is Kind.AUTHORIZE and reason == objects.INVALID_PARAMETER and _features_asked(call):
+        detail = "Stripe refused what STRIPE_INCREMENTS or STRIPE_MULTICAPTURE asks for, so it goes again without."
+        return Outcome(result=Result.KEY_REFUSED, code=outcomes.FEATURE_MISSING, detail=detail)
     ended = intent.get("status") in ("succeeded", "canceled")
     if ended and call.kind is Kind.CANCEL:
         return objects.change_to_hold(call, intent)

@@ -1,12 +1,7 @@
 """Stripe's itemized reports, and the balance history that its dashboard exports."""
 
-import time
-from collections.abc import Callable, Iterator
-from datetime import UTC, datetime, timedelta
-from typing import Any
+from collections.abc import Callable
 
-from payments.providers.base import Download
-from payments.providers.reports.downloads import download
 from payments.providers.reports.lines import BadReport, Layout, Line, LineKind
 from payments.providers.reports.spelling import Spelling, currency_of
 from payments.providers.stripe.objects import OPERATION
@@ -92,38 +87,10 @@ BALANCE_HISTORY = Layout(
 
 _FIGURES = ["balance_transaction_id", "reporting_category", "currency", "gross", "fee", "net"]
 _ACTIVITY = [*_FIGURES, "created_utc", "source_id", "customer_facing_amount", *_JOINS[1:]]
+PAYOUT_RECONCILIATION = "payout_reconciliation.itemized.5"
 # The first has each day's rows, the second says which payout took them, and the third has the payouts.
 RUNS = {
     "balance_change_from_activity.itemized.3": _ACTIVITY,
-    "payout_reconciliation.itemized.5": _ACTIVITY,
+    PAYOUT_RECONCILIATION: _ACTIVITY,
     "payouts.itemized.3": [*_FIGURES, "effective_at_utc", "payout_id"],
 }
-READY_AFTER = timedelta(hours=12)
-POLL_SECONDS = 5
-MOST_POLLS = 120
-
-
-def download_ready(runs: Any, files_url: str, api_key: str, *, start: datetime, now: datetime) -> Iterator[Download]:
-    """Runs the reports for the whole days from `start` whose data is ready."""
-    start, end = _midnight(start), _midnight(now - READY_AFTER)
-    if start >= end:
-        return
-    for position, (report_type, columns) in enumerate(RUNS.items(), 1):
-        interval = {"interval_start": int(start.timestamp()), "interval_end": int(end.timestamp())}
-        run = runs.create({"report_type": report_type, "parameters": {**interval, "columns": columns}})
-        for poll in range(MOST_POLLS):
-            if run.status != "pending":
-                break
-            time.sleep(min(poll, POLL_SECONDS))
-            run = runs.retrieve(run.id)
-        if run.status != "succeeded":
-            raise BadReport(f"Stripe's run {run.id} of {report_type} is {run.status}: {run.error}")
-        yield Download(
-            name=f"{report_type} {start:%Y-%m-%d} to {end - timedelta(days=1):%Y-%m-%d}.csv",
-            chunks=download(f"{files_url}/v1/files/{run.result.id}/contents", {"Authorization": f"Bearer {api_key}"}),
-            cursor=(end if position == len(RUNS) else start).isoformat(),
-        )
-
-
-def _midnight(moment: datetime) -> datetime:
-    return moment.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0)

@@ -29,6 +29,8 @@ from payments.providers.stripe.events import Meaning, meaning_of
 from payments.providers.stripe.objects import UNITS, Json
 
 MAX_AGE_SECONDS = 300
+API_VERSION = stripe.api_version  # The SDK's own, such as 2026-12-16.endive.
+OLDEST_VERSION = "2024-06-20"
 # Before this API version, a partial capture or a cancel made a refund of what it released.
 NO_REFUND_FOR_A_RELEASE = "2025-03-31"
 
@@ -43,6 +45,15 @@ def _signed_with(secret: str, body: bytes, signature: str) -> bool:
     with suppress(stripe.SignatureVerificationError, UnicodeError, TypeError):
         return stripe.WebhookSignature.verify_header(body, signature, secret, tolerance=MAX_AGE_SECONDS)
     return False
+
+
+def is_our_release(version: str) -> bool:
+    """Stripe's monthly versions only add to the release that their suffix names."""
+    return version.partition(".")[2] == API_VERSION.partition(".")[2]
+
+
+def is_readable(version: str) -> bool:
+    return is_our_release(version) or OLDEST_VERSION <= version <= API_VERSION
 
 
 def _notice(event: Json) -> AnyNotice | None:
@@ -61,6 +72,10 @@ def _notice(event: Json) -> AnyNotice | None:
         "marked": bool(objects.key_of(subject)),
     }
 
+    if not is_readable(version := event.get("api_version") or API_VERSION):
+        problem = f"This {event['type']} is in API version {version}. Make a webhook endpoint with {API_VERSION}."
+        return Unclear(**common, key=objects.key_of(subject), problem=problem)
+
     def operation(kind: Kind, outcome: Outcome, amount_field: str = "amount") -> OperationNotice:
         return OperationNotice(
             **common,
@@ -75,6 +90,8 @@ def _notice(event: Json) -> AnyNotice | None:
     match meaning:
         case Meaning.AUTHORIZED:
             return operation(Kind.AUTHORIZE, objects.approval(subject))
+        case Meaning.DECLINED if subject["last_payment_error"].get("code") == objects.INVALID_PARAMETER:
+            return None  # The reply tells of it, and the hold may have gone again under its next key.
         case Meaning.DECLINED:
             return operation(Kind.AUTHORIZE, decline(subject["last_payment_error"], subject["id"]))
         case Meaning.INTENT_TOTALS:

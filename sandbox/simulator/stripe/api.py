@@ -8,10 +8,10 @@ from typing import TypeVar
 
 import msgspec
 
-from sandbox.simulator import cards, payouts, tokens, units
+from sandbox.simulator import cards, payouts, reports, tokens, units
 from sandbox.simulator.books import new_id
 from sandbox.simulator.records import Change, ChangeKind, Money, Payment, Payout, Subject
-from sandbox.simulator.stripe import objects, params, reporting
+from sandbox.simulator.stripe import account, objects, params, reporting
 from sandbox.simulator.wire import Endpoint, Json, Problem, Rejected, Reply, Request, Wire
 
 P = TypeVar("P", bound=params.Params)
@@ -59,6 +59,11 @@ class StripeWire(Wire):
             ("POST", "/v1/transfers", self.create_transfer),
             ("GET", "/v1/transfers", self.list_transfers),
             ("GET", "/v1/transfers/{id}", self.retrieve_transfer),
+            ("GET", "/v1/account", partial(account.retrieve_own, self)),
+            ("GET", "/v1/accounts/{id}", partial(account.retrieve_connected, self)),
+            ("GET", "/v1/balance", partial(account.retrieve_balance, self)),
+            ("GET", "/v1/webhook_endpoints", partial(account.list_webhook_endpoints, self)),
+            ("GET", "/v1/reporting/report_types/{id}", partial(reporting.retrieve_type, self)),
             ("POST", "/v1/reporting/report_runs", partial(reporting.create_run, self)),
             ("GET", "/v1/reporting/report_runs/{id}", partial(reporting.retrieve_run, self)),
             ("GET", "/v1/files/{id}/contents", partial(reporting.file_contents, self)),
@@ -116,6 +121,11 @@ class StripeWire(Wire):
             customer=asked.customer,
             metadata=asked.metadata,
         )
+        if self.books.account(self.name).plain and wishes != params.CardOptions():
+            payment.status = "unconfirmed"
+            self.books.journal.save(payment)
+            message = "This account is not eligible for the requested card features."
+            return _error("payment_intent_invalid_parameter", message=message, payment_intent=objects.intent(payment))
         cards.authorize(self.books, payment, cardholder_present=not asked.off_session)
         intent = objects.intent(payment, origin=request.origin, expand=bool(asked.expand))
         if payment.decline:
@@ -200,6 +210,8 @@ class StripeWire(Wire):
             created_at=self.books.now,
             metadata=asked.metadata,
         )
+        if not reports.can_pay_out(self, payout.amount, payout.currency):
+            return _error("balance_insufficient")
         payouts.pay_out(self.books, payout)
         return Reply(200, objects.transfer(payout))
 

@@ -6,6 +6,7 @@ from sandbox.simulator.disputes import TIME_TO_RESPOND
 from sandbox.simulator.records import Change, Dispute, Money, Payment, Payout, Subject
 from sandbox.simulator.wire import Json
 
+API_VERSION = "2026-12-16.endive"
 DECLINES: dict[str, Json] = {
     "not_allowed": {"decline_code": "transaction_not_allowed", "advice_code": "do_not_try_again"},
     "do_not_retry": {"decline_code": "generic_decline", "network_advice_code": "03"},
@@ -24,6 +25,7 @@ INTENT_STATUSES = {
     "needs_action": "requires_action",
     "declined": "requires_payment_method",
     "held": "requires_capture",
+    "unconfirmed": "requires_payment_method",
 }
 
 
@@ -160,7 +162,11 @@ def dispute(books: Books, record: Dispute) -> Json:
 
 def events(books: Books, subject: Subject) -> list[Json]:
     def event(event_type: str, stripe_object: Json) -> list[Json]:
+        account = books.account("stripe")
+        if account.webhook_events is not None and event_type not in account.webhook_events:
+            return []
         envelope = {"id": new_id("stripe", "evt"), "object": "event", "created": int(books.now.timestamp())}
+        envelope["api_version"] = account.api_version or API_VERSION
         return [{**envelope, "type": event_type, "livemode": False, "data": {"object": stripe_object}}]
 
     def hold_changed(payment: Payment) -> list[Json]:

@@ -60,6 +60,8 @@ class Rig:
 
     def call(self, kind, amount=1000, currency="EUR", **fields):
         key = f"op_{secrets.token_hex(8)}"
+        if kind is Kind.AUTHORIZE:
+            fields = {"without": self.provider.missing_features} | fields
         return Call(kind=kind, key=key, amount=amount, currency=currency, created_at=self.clock.now(), **fields)
 
     def charge(self, token="tok_ok", amount=1000, **fields):
