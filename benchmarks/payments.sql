@@ -14,22 +14,22 @@ WITH made AS MATERIALIZED (
         amount, authorized, captured, unsettled, product, currency, provider, token, status, automatic,
         cardholder_present, multicapture, incremental, reference, customer, failure_code,
         version, remaining, released, refunded, over_refunded, disputed, settled, fee, drawn,
-        fee_bps, fixed_fee, keep_fee_on_refund, settlement_days, abandoned
+        fee_bps, fixed_fee, keep_fee_on_refund, settlement_days, abandoned, fingerprint, screening, rejected_by
     )
     SELECT id, subledger, %(at)s, %(merchant)s, 'pi_' || name, 'ch_' || name, %(settle_at)s,
         amount, amount, amount, amount, 'card', 'EUR', 'stripe', 'tok_ok', 'captured', true,
         true, false, false, '', '', '',
         0, 0, 0, 0, 0, 0, 0, 0, 0,
-        0, 0, false, 2, false
+        0, 0, false, 2, false, '', '', ''
     FROM made
 ), operations AS (
     INSERT INTO payments_operation (
         id, subledger, payment_id, created_at, ended_at, merchant_id, provider_reference, amount,
         kind, provider, currency, status, position, tries, final, external, reason, failure_code, attention,
-        payout_account, returned
+        payout_account, returned, bank_reference
     )
     SELECT id, subledger, id, %(at)s, %(at)s, %(merchant)s, 'pi_' || name, amount,
-        'authorize', 'stripe', 'EUR', 'succeeded', 0, 1, false, false, '', '', '', '', 0
+        'authorize', 'stripe', 'EUR', 'succeeded', 0, 1, false, false, '', '', '', '', 0, ''
     FROM made
 ), posted AS (
     SELECT ledger_post(

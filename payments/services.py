@@ -39,13 +39,13 @@ def authorize(
         merchant=merchant,
         amount=amount,
         currency=currency,
+        provider=route(card, merchant, currency).name,
         token=card.token,
         customer=card.customer or "",
         **(terms or merchant.terms(currency)),
         **details,
     )
-    objection = risk.objection(tx, payment, amount)
-    payment.provider = route(card, merchant, currency).name
+    objection = risk.screen(tx, payment)
     tx.save(payment)
     if objection:
         payment.block(objection)

@@ -92,7 +92,7 @@ class Preview(msgspec.Struct):
 
 def _show(tx: Transaction, plan_id: UUID) -> PlanView:
     state = PlanState.load(tx, tx.get(Plan, plan_id))
-    payments, pending = state.payments(), state.pending_changes()
+    payments, pending = state.attempts(), state.pending_changes()
     charges = [
         fill(
             ChargeView,

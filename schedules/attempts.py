@@ -42,6 +42,7 @@ def send(state: PlanState, charge: Charge) -> None:
         reference=plan.booking,
         automatic=True,
         cardholder_present=plan.is_opening,
+        barred_cards=cards.barred_fingerprints(state) or None,
     )
     if payment.status == Payment.Status.BLOCKED:
         fail(state, charge, payment.failure_code)

@@ -18,7 +18,7 @@ def plans_add_up() -> list[str]:
                SELECT c.subledger, plan_id, sum(captured) AS captured, sum(disputed) AS disputed,
                    sum(refunded + over_refunded) AS sent_back
                FROM schedules_charge c JOIN payments_payment a ON (a.subledger, a.owner) = (c.subledger, c.id)
-               GROUP BY 1, 2
+               WHERE rejected_by = '' GROUP BY 1, 2
            ) a ON (a.subledger, a.plan_id) = (p.subledger, p.id)
            WHERE paid - p.refunded + open + waived <> total
               OR (paid, p.disputed) <> (coalesce(captured, 0), coalesce(a.disputed, 0))

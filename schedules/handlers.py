@@ -17,7 +17,7 @@ from schedules.state import PlanState
 @handles(Payment.Product.PLAN)
 def sync_with_payment(tx: Transaction, payment: Payment, operation: Operation | None) -> None:
     plan = tx.get(Plan, tx.get(Charge, payment.owner).plan_id)
-    refund = operation if operation and operation.kind == Kind.REFUND else None
+    refund = operation if operation and operation.kind == Kind.REFUND and not payment.rejected_by else None
     with editing(tx, plan) as state:
         was_running = state.running
         if refund and refund.external and refund.status == Operation.Status.SUCCEEDED:
@@ -26,7 +26,7 @@ def sync_with_payment(tx: Transaction, payment: Payment, operation: Operation | 
     if refund and refund.status == Operation.Status.FAILED and not plan.refund_owed:
         refunds.failed(plan, [payment]).update(attention="")  # A higher total or a chargeback has made up for it.
     # A late success or a chargeback can overtake an attempt, and one that an outage swallowed is queued again.
-    may_stop = payment.captured or (operation and operation.status == Operation.Status.QUEUED)
+    may_stop = payment.is_paid or (operation and operation.status == Operation.Status.QUEUED)
     if may_stop and was_running and state.running is was_running and _is_unwanted(state, was_running):
         attempts.abandon(state)
 
@@ -39,9 +39,9 @@ def _is_unwanted(state: PlanState, running: Charge) -> bool:
 
 def _follow_charge(state: PlanState, charge: Charge, operation: Operation | None) -> None:
     """Looks at every attempt, since an earlier one can still succeed or fail days later."""
-    tried = {payment.id: payment for payment in state.payments() if payment.owner == charge.id}
+    tried = {payment.id: payment for payment in state.attempts() if payment.owner == charge.id}
     latest = tried[attempts.payment_id(charge)]
-    paid = next((payment for payment in reversed(tried.values()) if payment.captured), None)
+    paid = next((payment for payment in reversed(tried.values()) if payment.is_paid), None)
     if latest.processing:
         return
     if latest.status == Payment.Status.REQUIRES_ACTION:

@@ -87,6 +87,10 @@ class PlanState:
         return next(charge for charge in self.charges if charge.id == charge_id)
 
     def payments(self) -> list[Payment]:
+        """The attempts whose money is the plan's. What a rejected card paid goes back by itself."""
+        return [payment for payment in self.attempts() if not payment.rejected_by]
+
+    def attempts(self) -> list[Payment]:
         """Every attempt at every charge, oldest first."""
         attempts = self.tx.filter(Payment, self.plan.subledger, owner={charge.id for charge in self.charges})
         return sorted(attempts, key=attrgetter("created_at"))

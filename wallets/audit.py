@@ -28,7 +28,8 @@ def purchases_match_payments() -> list[str]:
                SELECT subledger, cause, sum(amount) AS credited FROM ledger_entry
                WHERE kind = 'purchase' AND amount > 0 GROUP BY 1, 2
            ) e ON (e.subledger, e.cause) = (p.subledger, p.id)
-           WHERE coalesce(credited, 0) IS DISTINCT FROM sign(authorized) * (credits + bonus_credits)"""
+           WHERE coalesce(credited, 0)
+               IS DISTINCT FROM sign(authorized) * (rejected_by = '')::int * (credits + bonus_credits)"""
     )
 
 

@@ -148,7 +148,7 @@ def sync_with_payment(tx: Transaction, wallet: Wallet, purchase: Purchase, payme
                 _follow_refund(lots, card_refund)
             taken_back = _take_back(lots, purchase, payment)
         purchase.move_to(_standing(tx, purchase, payment))
-    elif payment.captured:
+    elif payment.is_paid:
         purchase.charge()
         valuation.book_sale(tx, purchase)
         add_lots(tx, "purchase", wallet, purchase.id, paid=purchase.credits, free=purchase.bonus_credits)

@@ -20,7 +20,7 @@ class RowCache:
         self.clear()
 
     def clear(self) -> None:
-        self.totals: dict[object, int] = {}  # As stored, such as a balance.
+        self.totals: dict[object, Any] = {}  # As stored, such as a balance.
         self.incomplete: set[object] = set()  # Tables with unsent rows that only the database can complete.
         self._rows: dict[tuple[Table[Any], int | None], dict[object, RowValues]] = defaultdict(
             dict

@@ -95,13 +95,18 @@ class Transaction:
 
         `read` gives the stored sums of some keys, and must change nothing. It is called once for a batch's peers.
         """
+        stored = self.read_once(name, key, read) or 0
+        return stored + self._batch.unsent_totals[name, key] + self._totals[name, key]
+
+    def read_once(self, name: object, key: object, read: Callable[[set[Any]], Mapping[Any, Any]]) -> Any:
+        """What `read` finds stored for a key, as for `total`. It does not see the writes that are not sent yet."""
         batch = self._open_batch()
         if (name, key) not in batch.cache.totals:
             keys = batch.cache.with_peers({key})
             with batch.own_sql():
                 found = read(keys)
-            batch.cache.totals |= {(name, each): found.get(each, 0) for each in keys}
-        return batch.cache.totals[name, key] + batch.unsent_totals[name, key] + self._totals[name, key]
+            batch.cache.totals |= {(name, each): found.get(each) for each in keys}
+        return batch.cache.totals[name, key]
 
     def add_to_total(self, name: object, key: object, amount: int) -> None:
         """Says how a write that is not sent yet will change a sum."""

@@ -22,6 +22,7 @@ from payments import routing, services
 from payments.api.merchants import merchant_for
 from payments.history import PaymentPayload
 from payments.models import Dispute, Operation, Payment, Step
+from payments.providers.methods import Method
 from payments.refusals import PaymentRefusal
 from payments.risk import paying_with
 from payments.routing import Card
@@ -94,6 +95,7 @@ class OperationView(msgspec.Struct):
     merchant_id: str = msgspec.field(name="merchant")
     failure_code: str
     provider_reference: str
+    bank_reference: str
     created_at: datetime
 
     @property
@@ -122,6 +124,7 @@ class PaymentSummary(PaymentPayload):
     unsettled: int
     fee: int
     action: dict[str, Any] | None
+    method: Method | None
 
 
 class PaymentView(PaymentSummary):

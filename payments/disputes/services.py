@@ -9,6 +9,7 @@ from ledger.services import post
 from payments import history, products
 from payments.merchants import funds
 from payments.models import Dispute, Payment
+from payments.operations.screening import keep_method
 from payments.providers.base import DisputeNotice, DisputeStatus
 
 ORDER = list(DisputeStatus)
@@ -22,6 +23,8 @@ def apply(tx: Transaction, payment: Payment, notice: DisputeNotice) -> None:
         provider_reference=notice.reference,
         reported_at=notice.occurred_at,
     )
+    if notice.method:
+        keep_method(payment, notice.method)
     before = (dispute.status, list(dispute.movements), dispute.fee) if dispute.amount else None
     is_latest, has_more = _is_latest(dispute, notice), len(notice.movements) > len(dispute.movements)
     # Where only a part comes back, that part may be the only amount that the notice has.

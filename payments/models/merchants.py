@@ -157,10 +157,16 @@ class RiskRule(models.Model):
 
     kind = models.CharField(max_length=20, choices=Kind)
     subject = models.CharField(
-        max_length=255, blank=True, db_index=True, help_text="The currency, or the card's token or customer."
+        max_length=255,
+        blank=True,
+        db_index=True,
+        help_text="The currency, or the card's token, fingerprint or customer.",
     )
     limit = models.PositiveBigIntegerField(null=True, blank=True)
     merchant = models.ForeignKey(Merchant, models.PROTECT, null=True, blank=True, help_text="Empty for all.")
+
+    class Meta:
+        indexes = [models.Index(name="rule_limits", fields=["kind"], condition=~models.Q(kind="blocked_card"))]
 
     def __str__(self) -> str:
         return self.get_kind_display()

@@ -65,6 +65,7 @@ class Operation(Record):
     run_at = models.DateTimeField(null=True, help_text="Empty once it ends, or while it waits its turn.")
 
     provider_reference = models.TextField(default="")
+    bank_reference = models.TextField(default="", help_text="By which the customer's bank can trace a refund.")
     failure_code = models.TextField(default="")
     retry_at = models.DateTimeField(null=True, help_text="If it failed for now, the earliest new attempt.")
     reported_at = models.DateTimeField(null=True, help_text="The provider's time of its latest word on this.")

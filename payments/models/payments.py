@@ -25,6 +25,7 @@ class PaymentStatus(models.TextChoices):
 S = PaymentStatus
 UNANSWERED = [S.PROCESSING, S.REQUIRES_ACTION]
 ENDED_UNPAID = [S.DECLINED, S.CANCELLED, S.EXPIRED, S.FAILED]
+GIVEN_UP = [*ENDED_UNPAID, S.BLOCKED]
 
 
 def authorization_id_of(payment_id: UUID) -> UUID:
@@ -38,6 +39,12 @@ class Payment(Record, AgreedTerms):
         CARD = "card"
         PLAN = "plan"
         WALLET = "wallet"
+
+    class Screening(models.TextChoices):
+        """When the risk rules judge a card whose fingerprint we have yet to learn."""
+
+        BEFORE_SENDING = "before_sending"  # Where the provider can be asked, and otherwise on its reply.
+        ON_REPLY = "on_reply"
 
     merchant = merchant_link("payments")
     product = models.TextField(choices=Product)
@@ -63,6 +70,12 @@ class Payment(Record, AgreedTerms):
     held_until = models.DateTimeField(null=True, help_text="When the provider lets the hold go. Kept after it closes.")
     abandoned = models.BooleanField(default=False, help_text="Cancelled while processing, so a success is undone.")
 
+    method = models.JSONField(null=True, help_text="What the provider has told of the card.")
+    fingerprint = models.TextField(default="")
+    screening = models.TextField(default="", choices=Screening)
+    barred_cards = models.JSONField(null=True, help_text="Fingerprints that its product refuses, with each one's code.")
+    rejected_by = models.TextField(default="", help_text="The rule that objected once the fingerprint was known.")
+
     authorized = models.BigIntegerField(default=0)
     captured = models.BigIntegerField(default=0)
     remaining = models.BigIntegerField(default=0)
@@ -87,6 +100,9 @@ class Payment(Record, AgreedTerms):
             models.Index(name="payment_time", fields=["created_at", "id"]),
             models.Index(name="payment_merchant", fields=["merchant", "created_at"]),
             models.Index(name="payment_card", fields=["token", "created_at"]),
+            models.Index(
+                name="payment_fingerprint", fields=["fingerprint", "created_at"], condition=~Q(fingerprint="")
+            ),
             models.Index(folded("reference"), name="payment_search"),  # The text itself may be too long for an index.
             models.Index(folded("charge_reference"), name="payment_charge_search"),
             models.Index(name="payment_expired", fields=["created_at"], condition=Q(status="expired")),
@@ -118,6 +134,11 @@ class Payment(Record, AgreedTerms):
         return self.status == S.PROCESSING
 
     @property
+    def is_paid(self) -> bool:
+        """What was taken from a rejected card is on its way back, and pays for nothing."""
+        return self.captured > 0 and not self.rejected_by
+
+    @property
     def all_refunds(self) -> int:
         return self.refunded + self.over_refunded
 
@@ -134,6 +155,9 @@ class Payment(Record, AgreedTerms):
         self.refunded = min(total, self.captured)
         self.over_refunded = total - self.refunded
 
+    def _unless_rejected(self, status: PaymentStatus) -> PaymentStatus:
+        return S.BLOCKED if self.rejected_by else status
+
     @transition(status, S.PROCESSING, S.BLOCKED)
     def block(self, code: str) -> None:
         self.failure_code = code
@@ -142,19 +166,25 @@ class Payment(Record, AgreedTerms):
     def ask_cardholder(self, action: object) -> None:
         self.action = action
 
-    @transition(status, UNANSWERED, GET_STATE(lambda _, code, ending: ending, ENDED_UNPAID))
+    @transition(status, UNANSWERED, GET_STATE(lambda self, code, ending: self._unless_rejected(ending), GIVEN_UP))
     def decline(self, code: str, ending: PaymentStatus) -> None:
         self.failure_code, self.action, self.expires_at = code, None, None
 
     # A success can still arrive after a failure.
-    @transition(status, [*UNANSWERED, *ENDED_UNPAID], S.AUTHORIZED)
+    @transition(
+        status,
+        [*UNANSWERED, *GIVEN_UP],
+        GET_STATE(lambda self: self._unless_rejected(S.AUTHORIZED), [S.AUTHORIZED, S.BLOCKED]),
+    )
     def authorize(self) -> None:
-        self.failure_code, self.action = "", None
+        self.failure_code, self.action = self.rejected_by, None
 
     @transition(
         status,
-        [S.AUTHORIZED, S.CAPTURED, *ENDED_UNPAID],
-        GET_STATE(lambda self, ending: S.CAPTURED if self.captured else ending, [S.CAPTURED, *ENDED_UNPAID]),
+        [S.AUTHORIZED, S.CAPTURED, *GIVEN_UP],
+        GET_STATE(
+            lambda self, ending: self._unless_rejected(S.CAPTURED if self.captured else ending), [S.CAPTURED, *GIVEN_UP]
+        ),
     )
     def close(self, ending: PaymentStatus) -> None:
         """Nothing remains of the hold. The payment ends as `ending` unless something is captured."""

@@ -11,7 +11,7 @@ from payments import history, products
 from payments.models import Operation, Payment
 from payments.models.operations import Attention
 from payments.models.operations import OperationStatus as Status
-from payments.operations import postings, queue
+from payments.operations import postings, queue, screening
 from payments.providers.base import UNSUPPORTED, Kind, Outcome, Result
 
 AUTHENTICATION_TIME = timedelta(hours=24)
@@ -33,6 +33,7 @@ def record(
     reversal: bool = False,
 ) -> None:
     """`reported_at` is the provider's own time of the fact, which puts webhooks back in order."""
+    screening.learn(tx, operation, outcome)
     if not _is_news(operation, outcome, reported_at, reversal):
         # The same outcome with a later time still counts, against an older contrary one that is yet to come.
         if reported_at and (reversal or (operation.status, outcome.result) == (Status.SUCCEEDED, Result.SUCCEEDED)):
@@ -52,6 +53,8 @@ def record(
     else:
         _keep_open(tx, payment, operation, outcome)
     if payment:
+        if payment.rejected_by and (operation.kind, operation.status) == (Kind.AUTHORIZE, Status.SUCCEEDED):
+            screening.give_back(tx, payment)
         queue.start_next(tx, payment)
         products.notify(tx, payment, operation)
 

@@ -25,8 +25,9 @@ from payments import history, products
 from payments.models import LostCall, Operation, Payment, ProviderPause
 from payments.models.operations import Attention
 from payments.models.operations import OperationStatus as Status
-from payments.operations import external, outcomes, queue, rate_limits
+from payments.operations import external, outcomes, queue, rate_limits, screening
 from payments.providers.base import Call, Feature, Kind, Outcome, Result
+from payments.providers.methods import Method
 from payments.providers.outcomes import FEATURE_MISSING, NOT_FOUND
 from payments.routing import ADAPTERS, adapter
 
@@ -48,6 +49,7 @@ class Claim:
     operation: Operation
     is_first_sending: bool
     may_send: bool
+    token_to_judge: str = ""  # Set where a rule needs the card's fingerprint before the call is sent.
 
 
 def unpaused() -> QuerySet[Operation]:
@@ -101,9 +103,31 @@ def _run(operation_id: UUID) -> None:
         return
     commit = partial(group_commit, prefetch_ids=[operation_id])
     if claim := commit(lambda tx: claim_operation(tx, operation_id), Subledger.of(operation_id)):
+        if claim.token_to_judge and _is_stopped_by_card(claim):
+            return
         outcome = ask_provider(claim)
         _log(claim.operation, outcome)
-        commit(lambda tx: record_reply(tx, claim, outcome), Subledger.of(operation_id))
+        read_by = [operation_id, outcome.method and outcome.method.fingerprint]
+        commit(lambda tx: record_reply(tx, claim, outcome), Subledger.of(operation_id), prefetch_ids=read_by)
+
+
+def _is_stopped_by_card(claim: Claim) -> bool:
+    if not (card := adapter(claim.operation.provider).describe_card(claim.token_to_judge)):
+        return False
+    return group_commit(partial(_judge_card, claim=claim, card=card), Subledger.of(claim.operation.id))
+
+
+def _judge_card(tx: Transaction, claim: Claim, card: Method) -> bool:
+    """Says whether the authorization must not be sent."""
+    operation = tx.get(Operation, claim.operation.id)
+    payment = tx.get(Payment, operation.payment_id)
+    if (operation.status, operation.tries) != (Status.UNKNOWN, claim.operation.tries):
+        return True  # It was slow, and someone else has taken over.
+    screening.keep_method(payment, card)
+    screening.judge(tx, payment)
+    if payment.rejected_by:
+        outcomes.record(tx, operation, outcomes.failure(payment.rejected_by))
+    return bool(payment.rejected_by)
 
 
 def claim_operation(tx: Transaction, operation_id: object) -> Claim | None:
@@ -127,6 +151,10 @@ def claim_operation(tx: Transaction, operation_id: object) -> Claim | None:
     operation.lease_until = operation.run_at = now + LEASE
     tx.save(operation)
     may_send = operation.status == Status.UNKNOWN and _key_is_remembered(operation) and not _is_abandoned(tx, operation)
+    if may_send and is_first_sending and operation.kind == Kind.AUTHORIZE:
+        payment = tx.get(Payment, operation.payment_id)
+        if payment.screening == Payment.Screening.BEFORE_SENDING:
+            return Claim(operation, is_first_sending, may_send, payment.token)
     return Claim(operation, is_first_sending, may_send)
 
 

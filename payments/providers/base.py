@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from payments.providers.accounts import Check, Needs
+from payments.providers.methods import Method
 
 # Declines after which the card networks forbid another try, and whose reason the cardholder is not told.
 NEVER_RETRY = ("lost_or_stolen", "fraud", "revoked")
@@ -97,6 +98,7 @@ class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
     multicapture: bool = False
     incremental: bool = False
     hold: Hold | None = None
+    method: Method | None = None  # Of a capture or a refund, only its `acquirer_reference` is news.
 
 
 class Notice(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=True):
@@ -157,6 +159,7 @@ class DisputeNotice(Notice, frozen=True, kw_only=True):
     fee_currency: str = ""
     reason: str = ""
     respond_by: datetime | None = None
+    method: Method | None = None
 
 
 class Unclear(Notice, frozen=True, kw_only=True):
@@ -216,6 +219,10 @@ class Provider(ABC):
     @abstractmethod
     def fetch_reports(self, cursor: str, *, since: datetime, now: datetime) -> Iterator[Download]:
         """The settlement reports that are ready after `cursor`. With none, `since` is our first operation."""
+
+    def describe_card(self, token: str) -> Method | None:
+        """What the provider tells of a saved card without charging it, if anything. It never raises."""
+        return None
 
     def check_account(self, needs: Needs) -> Iterator[Check]:
         """Reads the account, and moves nothing. A call that fails is a `Check` too, and the others still run."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from core.money import display
 from payments.providers.base import Call, Outcome, Result, WrongReference
+from payments.providers.methods import Method
 
 CONNECT_TIMEOUT_SECONDS = 3
 READ_TIMEOUT_SECONDS = 20
@@ -23,7 +24,9 @@ _NEVER_AGAIN = {"01", "03", "21"}
 _WAIT_HOURS = {"02": 0, "24": 1, "25": 24, "26": 48, "27": 96, "28": 144, "29": 192, "30": 240}
 
 
-def declined(*, code: str, retry: bool, advice: str | None, detail: str, reference: str) -> Outcome:
+def declined(
+    *, code: str, retry: bool, advice: str | None, detail: str, reference: str, method: Method | None = None
+) -> Outcome:
     """The card network's advice outranks the reason, but no wait stands in for the cardholder."""
     if advice in _NEVER_AGAIN or code == "authentication_required":
         retry = False
@@ -34,6 +37,7 @@ def declined(*, code: str, retry: bool, advice: str | None, detail: str, referen
         reference=reference,
         code=code,
         detail=detail,
+        method=method,
         wait_seconds=_WAIT_HOURS.get(advice or "", 0) * 3600 if retry else 0,
     )
 

@@ -67,7 +67,7 @@ ACCOUNTS = {
 
 
 def family(token: str) -> str:
-    return token.partition("-")[0]
+    return token.partition("~")[0].partition("-")[0]
 
 
 def behaviour_of(token: str) -> Behaviour:

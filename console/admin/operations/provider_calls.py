@@ -41,7 +41,7 @@ def _named(operation: Operation) -> str:
 
 def refunds_table(refunds: Iterable[Operation]) -> Table:
     return admin_of(Operation).table(
-        refunds, "Refunds", ["amount", "status", "where", "provider_reference", "created_at"]
+        refunds, "Refunds", ["amount", "status", "where", "provider_reference", "bank_reference", "created_at"]
     )
 
 
@@ -158,7 +158,8 @@ class MarkHandled(Action):
     @classmethod
     def offered(cls, target: Operation) -> bool:
         # A plan sends a failed refund again once this mark is gone, so that is asked for on the booking.
-        is_owed_by_plan = target.kind == Kind.REFUND and target.status == "failed" and target.payment.product == "plan"  # type: ignore[union-attr]
+        unrefunded = target.payment if target.kind == Kind.REFUND and target.status == "failed" else None
+        is_owed_by_plan = unrefunded and unrefunded.product == "plan" and not unrefunded.rejected_by
         return bool(target.attention) and not target.is_open and not is_owed_by_plan
 
     def run(self) -> Effect:
@@ -172,7 +173,18 @@ class MarkHandled(Action):
 class OperationAdmin(RecordAdmin):
     title, section, icon = "Provider calls", "Operations", "sync_alt"
     columns = ["amount", "kind", "status", "merchant", "provider", "provider_reference", "created_at"]
-    facts = ["payment", "belongs_to", "reason", "failure_code", "tries", "first_sent_at", "ended_at", "external", "id"]
+    facts = [
+        "payment",
+        "belongs_to",
+        "bank_reference",
+        "reason",
+        "failure_code",
+        "tries",
+        "first_sent_at",
+        "ended_at",
+        "external",
+        "id",
+    ]
     tabs = [Tab("All"), Tab("Refunds", Q(kind=Kind.REFUND.value)), Tab("Payouts", Q(kind=Kind.PAYOUT.value))]
     filters = ["created_at__gte", "created_at__lt"]
     record_actions = [CheckWithProvider, Resolve, SendAgain, Correct, MarkHandled, AddNote]

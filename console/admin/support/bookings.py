@@ -86,7 +86,7 @@ def _changes(plan: Plan) -> Iterator[Item]:
 
 def _attempts(state: PlanState, payments: list[Payment]) -> Table:
     """Settles a claim of being charged twice: two parts, or one part that was really charged twice."""
-    rows, twice = [], duplicates(state, payments)
+    rows, twice = [], duplicates(state, state.payments())
     for payment in payments:
         seen = wording.on_statement(payment) + (": a duplicate" if payment in twice else "")
         part = link(Payment, payment.id, _part(state, state.charge(payment.owner)))
@@ -130,7 +130,7 @@ class PlanAdmin(RecordAdmin):
             return self._story(request, row, state)
 
     def _story(self, request: HttpRequest, row: Plan, state: PlanState) -> Story:
-        payments = state.payments()
+        payments = state.attempts()
         parts = [
             [_part(state, charge), Amount(charge.amount, row.currency), Badge(charge.status), charge.due_at]
             for charge in state.charges

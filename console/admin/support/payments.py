@@ -2,6 +2,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
+import msgspec
 from django.contrib import admin
 from django.db.models import Q
 from django.http import HttpRequest
@@ -13,6 +14,7 @@ from console.kit.common_actions import AddNote
 from console.kit.display import (
     Badge,
     Link,
+    Reference,
     Story,
     Table,
     link,
@@ -31,12 +33,14 @@ from ledger.models import Entry
 from payments import services
 from payments.models import Dispute, Operation, Payment, Step
 from payments.providers.base import DisputeStatus, Kind
+from payments.providers.methods import Method
 from payments.reconciliation.models import Row
 from payments.reconciliation.outstanding import rows_of
 from payments.refusals import PaymentRefusal
 from schedules.models import Charge
 
 NEARBY = timedelta(days=30)
+METHOD_FACTS = ("fingerprint", "authorization_code", "network_transaction_id", "acquirer_reference", "authentication")
 
 
 class OwnPaymentAction(Action):
@@ -48,7 +52,7 @@ class OwnPaymentAction(Action):
         return f"{self.target.captured} {self.target.all_refunds} {self.target.disputed}"
 
     def require_unmanaged(self) -> None:
-        if self.target.product != Payment.Product.CARD:
+        if self.target.product != Payment.Product.CARD and not self.target.rejected_by:
             raise Refused(PaymentRefusal.MANAGED_PAYMENT)
 
 
@@ -58,7 +62,8 @@ class Refund(OwnPaymentAction):
 
     @classmethod
     def offered(cls, target: Payment) -> bool:
-        return target.product == Payment.Product.CARD and target.captured > target.refunded
+        is_unmanaged = target.product == Payment.Product.CARD or bool(target.rejected_by)
+        return is_unmanaged and target.captured > target.refunded
 
     @classmethod
     def suggest(cls, target: Payment) -> dict[str, Any]:
@@ -103,6 +108,9 @@ def standing(payment: Payment) -> str:
         case "requires_action":
             until = f" It expires on {moment(payment.expires_at)}." if payment.expires_at else ""
             return f"The bank is waiting for the cardholder to confirm. Nothing is charged yet.{until}"
+        case "blocked" if payment.authorized:
+            undone = "is not refunded yet" if payment.refundable else "was given back at once"
+            return f"Blocked: {wording.decline(payment.failure_code)} The bank had approved it, and it {undone}."
         case "declined" | "blocked" | "failed":
             return f"{words(payment.status)}: {wording.decline(payment.failure_code or 'declined')} Nothing is charged."
         case "cancelled" | "expired":
@@ -126,7 +134,10 @@ def standing(payment: Payment) -> str:
 def _same_card(payment: Payment) -> Table:
     """Settles a claim of being charged twice."""
     at = payment.created_at
-    on_card = Payment.objects.filter(token=payment.token, customer=payment.customer, merchant=payment.merchant_id)
+    same = Q(token=payment.token, customer=payment.customer)
+    if payment.fingerprint:
+        same |= Q(fingerprint=payment.fingerprint)
+    on_card = Payment.objects.filter(same, merchant=payment.merchant_id)
     after = on_card.filter(created_at__range=(at, at + NEARBY)).order_by("created_at")[:6]
     before = on_card.filter(created_at__gte=at - NEARBY, created_at__lt=at).order_by("-created_at")[:5]
     others = [other for other in [*list(after)[::-1], *before] if other != payment]
@@ -134,9 +145,9 @@ def _same_card(payment: Payment) -> Table:
         others, "Other payments on this card", ["amount", "on_statement", "provider_reference", "created_at"]
     )
     for other, row in zip(others, table.rows, strict=True):
-        same = all(getattr(other, name) == getattr(payment, name) for name in ("reference", "amount", "currency"))
+        is_alike = all(getattr(other, name) == getattr(payment, name) for name in ("reference", "amount", "currency"))
         # Two parts of one plan can match in all of these, but each has a charge of its own.
-        if same and payment.reference and other.owner == payment.owner and other.refundable and payment.refundable:
+        if is_alike and payment.reference and other.owner == payment.owner and other.refundable and payment.refundable:
             row[1] = "A charge, and likely a duplicate: same order and amount"  # type: ignore[index]
     return table
 
@@ -147,6 +158,8 @@ class PaymentAdmin(RecordAdmin):
     columns = ["amount", "status", "reference", "merchant", "product", "provider", "created_at"]
     facts = [
         "belongs_to",
+        "card",
+        *METHOD_FACTS,
         "provider_reference",
         "charge_reference",
         "failure_code",
@@ -156,12 +169,27 @@ class PaymentAdmin(RecordAdmin):
         "id",
     ]
     also_exported = ["provider_reference"]
-    headings = {"payout": "First payout after settlement"}
+    headings = {
+        "payout": "First payout after settlement",
+        "authorization_code": "Authorization code",
+        "network_transaction_id": "Network transaction ID",
+    }
     tabs = [Tab("All"), Tab("Failed", ~Q(failure_code=""))]
     filters = ["merchant", "created_at__gte", "created_at__lt"]
     record_actions = [Refund, ReleaseHold, CheckWithProvider, AddNote]
 
+    def cell(self, row: Payment, name: str) -> object:
+        if name not in METHOD_FACTS:
+            return super().cell(row, name)
+        value = ({"fingerprint": row.fingerprint} | (row.method or {})).get(name)
+        return (words if name == "authentication" else Reference)(value) if value else None
+
+    def show_card(self, row: Payment) -> str | None:
+        return str(msgspec.convert(row.method or {}, Method)) or None
+
     def show_status(self, row: Payment) -> Badge:
+        if row.rejected_by:
+            return Badge(row.status)
         if row.disputed:
             return Badge("disputed")
         return Badge(("partly_refunded" if row.refundable else "refunded") if row.refunded else row.status)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from payments.providers import outcomes
 from payments.providers.adyen import objects, reports
 from payments.providers.adyen.client import connect
+from payments.providers.adyen.methods import read_method
 from payments.providers.adyen.objects import UNITS, Json
 from payments.providers.adyen.webhooks import WebhookReader
 from payments.providers.base import (
@@ -130,7 +131,9 @@ class AdyenProvider(Provider):
     def _send(self, call: Call) -> Outcome:
         if call.kind is Kind.AUTHORIZE:
             reply = self._payments.payments(self._authorization(call), call.key).message
-            return objects.authorization(call, reply, multicapture=self._multicapture)
+            return replace(
+                objects.authorization(call, reply, multicapture=self._multicapture), method=read_method(reply)
+            )
         if call.kind is Kind.PAYOUT:
             return objects.payout(self._transfers.transfer_funds(self._transfer(call), call.key).message)
         # Adyen receives every modification, valid or not, and gives its verdict by webhook.

@@ -16,6 +16,7 @@ from requests.structures import CaseInsensitiveDict
 from payments.providers.adyen import objects
 from payments.providers.adyen.declines import decline
 from payments.providers.adyen.events import DISPUTE_STEPS, ENDINGS, MODIFICATIONS, NO_MONEY, REVERSALS, Money
+from payments.providers.adyen.methods import read_method
 from payments.providers.adyen.objects import UNITS, Json
 from payments.providers.base import (
     AnyNotice,
@@ -90,7 +91,7 @@ class WebhookReader:
             "marked": {"metadata.capture", "metadata.createdAt"} <= details.keys(),
         }
         if event == "AUTHORISATION":
-            outcome, money = self._authorization(item), _money(item["amount"])
+            outcome, money = replace(self._authorization(item), method=read_method(item)), _money(item["amount"])
             if outcome.result is Result.UNKNOWN:
                 money["amount"] = None
             common["payment_reference"] = reference
@@ -156,7 +157,7 @@ def _modification(item: Json, common: dict[str, Any]) -> OperationNotice:
     event, money = item["eventCode"], _money(item["amount"])
     action = item["additionalData"].get("modification.action") if event == "CANCEL_OR_REFUND" else "refund"
     kind = Kind.CANCEL if action == "cancel" else MODIFICATIONS[event]
-    outcome = Outcome(result=Result.SUCCEEDED, reference=item["pspReference"])
+    outcome = Outcome(result=Result.SUCCEEDED, reference=item["pspReference"], method=read_method(item))
     if not _succeeded(item):
         outcome = _failure(item, "declined" if kind is Kind.INCREMENT else "refused")
     notice = OperationNotice(**common, **money, kind=kind, outcome=outcome, moves_money=True if action else None)
@@ -184,6 +185,7 @@ def _dispute(item: Json, common: dict[str, Any]) -> DisputeNotice:
         moves_money=moves is not Money.STAYS,
         reason=item.get("reason", ""),
         respond_by=datetime.fromisoformat(deadline) if deadline else None,
+        method=read_method(item),
     )
 
 

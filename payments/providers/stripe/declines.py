@@ -2,6 +2,7 @@ from typing import Any
 
 from payments.providers.base import Outcome
 from payments.providers.outcomes import declined
+from payments.providers.stripe.methods import read_method
 
 _RETRY_LATER = {
     "insufficient_funds": "insufficient_funds",
@@ -48,4 +49,5 @@ def decline(error: dict[str, Any], reference: str) -> Outcome:
     elif error.get("advice_code") == "try_again_later":
         retry = True
     code = _FOR_GOOD.get(reason) or _RETRY_LATER.get(reason, "declined")
-    return declined(code=code, retry=retry, advice=network_advice, detail=reason, reference=reference)
+    method = read_method(error.get("payment_method"))
+    return declined(code=code, retry=retry, advice=network_advice, detail=reason, reference=reference, method=method)

@@ -9,6 +9,7 @@ from payments.providers.amounts import Units
 from payments.providers.base import Call, Hold, Kind, Outcome, Result
 from payments.providers.outcomes import ABSENT, NOT_FOUND
 from payments.providers.stripe.declines import decline
+from payments.providers.stripe.methods import read_method, read_refund_reference
 
 Json = dict[str, Any]
 
@@ -42,6 +43,7 @@ def approval(charge: Json) -> Outcome:
         result=Result.SUCCEEDED,
         reference=charge.get("payment_intent") or charge["id"],
         charge_reference=charge["id"],
+        method=read_method(charge.get("payment_method_details")),
         expires_at=moment(card.get("capture_before")),
         multicapture=(card.get("multicapture") or {}).get("status") == "available",
         incremental=(card.get("incremental_authorization") or {}).get("status") == "available",
@@ -107,7 +109,8 @@ def refund(stripe_refund: Json) -> Outcome:
     if status in ("failed", "canceled"):
         detail = stripe_refund.get("failure_reason") or status
         return Outcome(result=Result.FAILED_FOR_GOOD, reference=reference, code="refund_failed", detail=detail)
-    return Outcome(result=Result.SUCCEEDED if status == "succeeded" else Result.PENDING, reference=reference)
+    result = Result.SUCCEEDED if status == "succeeded" else Result.PENDING
+    return Outcome(result=result, reference=reference, method=read_refund_reference(stripe_refund))
 
 
 def payout(transfer: Json) -> Outcome:

@@ -20,8 +20,10 @@ from payments.providers.base import (
     Result,
     WrongReference,
 )
+from payments.providers.methods import Method
 from payments.providers.stripe import objects, webhooks
 from payments.providers.stripe.declines import decline
+from payments.providers.stripe.methods import read_method
 from payments.providers.stripe.objects import CLOSED_BY, OPERATION, UNITS, Json
 from payments.providers.stripe.report_runs import ReportRuns
 from payments.providers.stripe.transport import Transport
@@ -118,6 +120,12 @@ class StripeProvider(Provider):
             return outcomes.unanswered(error)
         _require_made_for(call, found)
         return READERS[call.kind](found)
+
+    def describe_card(self, token: str) -> Method | None:
+        try:
+            return read_method(self._api.payment_methods.retrieve(token).to_dict())
+        except Exception:  # The authorization's own reply will tell.
+            return None
 
     def read_webhook(self, body: bytes, headers: Mapping[str, str]) -> list[AnyNotice]:
         signature = CaseInsensitiveDict(headers).get("Stripe-Signature", "")

@@ -4,7 +4,7 @@ import hmac
 from base64 import b64encode
 from datetime import datetime
 
-from sandbox.simulator import units
+from sandbox.simulator import methods, units
 from sandbox.simulator.books import Books
 from sandbox.simulator.disputes import TIME_TO_RESPOND
 from sandbox.simulator.records import Change, Dispute, Money, Payment, Payout, Subject
@@ -69,7 +69,7 @@ def payment_reply(payment: Payment, origin: str) -> Json:
         return {**reply, "resultCode": "RedirectShopper", "action": action}
     if payment.status == "pending":
         return {**reply, "resultCode": "Received"}
-    reply["additionalData"] = _issuer_details(payment)
+    reply["additionalData"] = methods.adyen_additional_data(payment) | _issuer_details(payment)
     if payment.decline:
         number, text = DECLINES[payment.decline]
         return {**reply, "resultCode": "Refused", "refusalReasonCode": number, "refusalReason": text}
@@ -142,7 +142,8 @@ def _payment_item(payment: Payment) -> Json:
     metadata = {f"metadata.{name}": value for name, value in payment.metadata.items()}
     return {
         "eventCode": "AUTHORISATION",
-        "additionalData": metadata | _issuer_details(payment),
+        "additionalData": metadata | methods.adyen_additional_data(payment) | _issuer_details(payment),
+        "paymentMethod": "visa",
         "amount": amount(payment, payment.shortfall),
         "reason": DECLINES[payment.decline][1] if payment.decline else "",
         "success": "false" if payment.decline else "true",
@@ -161,6 +162,8 @@ def _change_item(change: Change) -> Json:
             return {**item, "eventCode": f"{event}_FAILED", "reason": f"{change.kind.title()} Failed"}
         case "reversed":
             return {**item, "eventCode": "REFUNDED_REVERSED"}
+    if change.kind in ("capture", "refund"):
+        return {**item, "additionalData": {"arn": methods.acquirer_reference(change)}}
     return item
 
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import msgspec
 
-from sandbox.simulator import cards, payouts, reports, tokens, units
+from sandbox.simulator import cards, methods, payouts, reports, tokens, units
 from sandbox.simulator.books import new_id
 from sandbox.simulator.records import Change, ChangeKind, Money, Payment, Payout, Subject
 from sandbox.simulator.stripe import account, objects, params, reporting
@@ -53,6 +53,7 @@ class StripeWire(Wire):
             ("POST", "/v1/payment_intents/{id}/increment_authorization", self.increment),
             ("POST", "/v1/payment_intents/{id}/capture", self.capture),
             ("POST", "/v1/payment_intents/{id}/cancel", self.cancel),
+            ("GET", "/v1/payment_methods/{id}", self.retrieve_method),
             ("POST", "/v1/refunds", self.create_refund),
             ("GET", "/v1/refunds", self.list_refunds),
             ("GET", "/v1/refunds/{id}", self.retrieve_refund),
@@ -129,7 +130,9 @@ class StripeWire(Wire):
         cards.authorize(self.books, payment, cardholder_present=not asked.off_session)
         intent = objects.intent(payment, origin=request.origin, expand=bool(asked.expand))
         if payment.decline:
-            return Reply(402, {"error": {**objects.card_error(payment.decline), "payment_intent": intent}})
+            return Reply(
+                402, {"error": {**objects.card_error(payment.decline, payment.token), "payment_intent": intent}}
+            )
         return Reply(200, intent)
 
     def retrieve_intent(self, request: Request) -> Reply:
@@ -175,6 +178,11 @@ class StripeWire(Wire):
             return _error(REFUSALS["not_held"], payment_intent=objects.intent(payment))
         change = self._change(request, payment, "cancel", 0)
         return self._apply(payment, change) or Reply(200, objects.intent(payment))
+
+    def retrieve_method(self, request: Request) -> Reply:
+        if tokens.family(request.id) not in tokens.CARDS:
+            return _error("resource_missing", status=404, param="payment_method")
+        return Reply(200, methods.stripe_method(request.id))
 
     def create_refund(self, request: Request) -> Reply:
         asked = _read(request, params.CreateRefund)
@@ -238,7 +246,7 @@ class StripeWire(Wire):
         """Returns the error, if there is one."""
         refusal = cards.refusal_of(payment, change)
         if refusal == "declined":
-            return Reply(402, {"error": objects.card_error("not_allowed")})
+            return Reply(402, {"error": objects.card_error("not_allowed", payment.token)})
         if refusal:
             return _error(REFUSALS[refusal], payment_intent=objects.intent(payment))
         cards.apply(self.books, payment, change, final=final)

@@ -1,6 +1,6 @@
 """The books as Stripe's objects and events, with the fields that a client of ours can need."""
 
-from sandbox.simulator import units
+from sandbox.simulator import methods, units
 from sandbox.simulator.books import Books, new_id
 from sandbox.simulator.disputes import TIME_TO_RESPOND
 from sandbox.simulator.records import Change, Dispute, Money, Payment, Payout, Subject
@@ -33,11 +33,12 @@ def charge_id(payment_id: str) -> str:
     return "ch" + payment_id.removeprefix("pi")
 
 
-def card_error(reason: str) -> Json:
+def card_error(reason: str, token: str) -> Json:
     return {
         "type": "card_error",
         "code": "card_declined",
         "message": "The card was declined.",
+        "payment_method": methods.stripe_method(token),
         **DECLINES[reason],
     }
 
@@ -54,7 +55,7 @@ def intent(payment: Payment, *, origin: str = "", expand: bool = False) -> Json:
         "capture_method": "manual" if payment.manual else "automatic",
         "client_secret": f"{payment.id}_secret_simulated",
         "customer": payment.customer or None,
-        "last_payment_error": card_error(payment.decline) if payment.decline else None,
+        "last_payment_error": card_error(payment.decline, payment.token) if payment.decline else None,
         "latest_charge": None,
         "metadata": payment.metadata,
         "next_action": None,
@@ -70,6 +71,7 @@ def intent(payment: Payment, *, origin: str = "", expand: bool = False) -> Json:
 
 def charge(payment: Payment) -> Json:
     card = {
+        **methods.stripe_charge_details(payment),
         "capture_before": int(payment.expires_at.timestamp()) if payment.expires_at else None,
         "incremental_authorization": {"status": "available" if payment.incremental else "unavailable"},
         "multicapture": {"status": "available" if payment.multicapture else "unavailable"},
@@ -94,6 +96,7 @@ def refund(change: Change) -> Json:
         "failure_reason": "expired_or_canceled_card" if failed else None,
         "balance_transaction": None if change.status == "pending" else "txn" + change.id.removeprefix("re"),
         "charge": charge_id(change.payment_id),
+        "destination_details": methods.stripe_refund_destination(change),
         "metadata": change.metadata,
         "payment_intent": change.payment_id,
         "reason": None,
