@@ -1,5 +1,6 @@
 """Steps that share one commit, and nothing else: one that is refused, fails or finds a lock taken drops out alone."""
 
+import logging
 from collections.abc import Callable, Sequence
 from contextvars import Context, copy_context
 from dataclasses import dataclass, field
@@ -7,12 +8,15 @@ from functools import partial
 from itertools import zip_longest
 from typing import Any, Generic, TypeVar
 
+from django.db import connection
+
 from core.db.batch import Batch, open_batch, require_sound_transaction
 from core.db.locks import SHARED_WAIT_SECONDS, LockBusy, is_lock_conflict, lock_attempts
 from core.db.merging import Item, MergedCalls, Result, is_outage, run_with_bisect
 from core.db.transaction import Transaction
 from core.models import Subledger
 
+logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
@@ -49,7 +53,20 @@ def _commit_steps(steps: Sequence[GroupStep], *, wait: bool) -> list[Any]:
         batch.lock([subledger for step in steps for subledger in step.subledgers], wait=wait)
         for ids in zip_longest(*(step.prefetch_ids for step in steps)):
             batch.cache.add_peers(ids)
-        return [_run_step(batch, step) for step in steps]
+        outcomes = [_run_step(batch, step) for step in steps]
+        connection.run_on_commit = [
+            (savepoints, partial(_log_failure, callback), robust)
+            for savepoints, callback, robust in connection.run_on_commit
+        ]
+    return outcomes
+
+
+def _log_failure(callback: Callable[[], object]) -> None:
+    """An error from `on_commit` would pass for a failed commit, and every step would run a second time."""
+    try:
+        callback()
+    except Exception:
+        logger.exception("A callback failed after its commit")
 
 
 def _run_step(batch: Batch, step: GroupStep) -> Any:

@@ -19,6 +19,7 @@ class StaleWrite(Exception):
 class Tracked:
     record: Any
     stored: RowValues | None  # None until it is inserted.
+    is_saving: bool = False  # Django's `save()` is writing it, so nothing else may write or refresh it.
 
 
 class IdentityMap:
@@ -28,7 +29,7 @@ class IdentityMap:
         self._outdated: set[tuple[Table[Any], int]] = set()
 
     def read(self, table: Table[Any], wanted: Filter) -> list[Any]:
-        group = self._fresh(table, wanted["subledger"])
+        group = self.refresh(table, wanted["subledger"])
         if type(id_ := wanted.get("id")) is not set and id_ in group:
             candidates = [group[id_]]
         else:
@@ -52,14 +53,19 @@ class IdentityMap:
         elif record.pk not in group or group[record.pk].record is not record:
             raise StaleWrite(f"This {type(record).__name__} did not come from the transaction. Read it with `tx.get`")
 
+    def find(self, record: Any) -> Tracked | None:
+        """What it knows of this very instance, and nothing for another copy of the row."""
+        found = (group.get(record.pk) for group in self._groups.values())
+        return next((tracked for tracked in found if tracked and tracked.record is record), None)
+
     def changes(self) -> Iterator[tuple[Table[Any], Tracked, RowValues]]:
         for (table, subledger), group in list(self._groups.items()):
-            for tracked in list(group.values()):
-                if (row := table.row(tracked.record)) != tracked.stored:
-                    if (table, subledger) in self._outdated:
-                        self._fresh(table, subledger)
-                        row = table.row(tracked.record)
-                    yield table, tracked, row
+            if (table, subledger) in self._outdated and any(_changed(table, group)):
+                self.refresh(table, subledger)
+            for id_, tracked, row in _changed(table, group):
+                if row["id"] != id_ or row["subledger"] != subledger:
+                    raise StaleWrite(f"The ID and the subledger of a {table.model.__name__} cannot change")
+                yield table, tracked, row
 
     def mark_outdated(self) -> None:
         """Other SQL has run, and may have changed any row."""
@@ -70,16 +76,19 @@ class IdentityMap:
         self.mark_outdated()
         for (table, subledger), group in list(self._groups.items()):
             for id_, tracked in list(group.items()):
+                if tracked.is_saving:
+                    continue
                 if tracked.stored:
                     table.assign(tracked.record, tracked.stored)
                 else:
                     del group[id_]
-            self._fresh(table, subledger)
+            self.refresh(table, subledger)
 
-    def _fresh(self, table: Table[Any], subledger: int) -> dict[object, Tracked]:
+    def refresh(self, table: Table[Any], subledger: int) -> dict[object, Tracked]:
+        """Brings the instances up to date, if other SQL has run since they were read."""
         group = self._groups[table, subledger]
         if (table, subledger) in self._outdated:
-            if ids := {id_ for id_, tracked in group.items() if tracked.stored}:
+            if ids := {id_ for id_, tracked in group.items() if tracked.stored and not tracked.is_saving}:
                 rows = {row["id"]: row for row in self._batch.rows(table, {"subledger": subledger, "id": ids})}
                 for id_ in ids:
                     _merge(table, group[id_], rows.get(id_))
@@ -89,9 +98,17 @@ class IdentityMap:
         return group
 
 
+def _changed(table: Table[Any], group: dict[object, Tracked]) -> Iterator[tuple[object, Tracked, RowValues]]:
+    for id_, tracked in group.items():
+        if not tracked.is_saving and (row := table.row(tracked.record)) != tracked.stored:
+            yield id_, tracked, row
+
+
 def _merge(table: Table[Any], tracked: Tracked, now_stored: RowValues | None) -> None:
     """Brings in what other SQL has changed, unless the instance has meanwhile changed the same from its old value."""
     record: Model = tracked.record
+    if tracked.is_saving or (now_stored is None and record.pk is None):  # `delete()` takes the ID away.
+        return
     before, own = tracked.stored or {}, table.row(record)
     theirs = {name: value for name, value in (now_stored or {}).items() if value != before[name]}
     if any(own[name] != before[name] for name in (theirs if now_stored else own)):

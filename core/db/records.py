@@ -1,6 +1,8 @@
 """What the tables that hold money have in common."""
 
+import threading
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any, ClassVar, Self
 from uuid import UUID
 
@@ -14,6 +16,16 @@ from core import clock
 from core.ids import parse_id, subledger_of
 
 
+class _OpenTransactions(threading.local):
+    """This thread's. They have to hear when Django saves or refreshes one of their instances."""
+
+    def __init__(self) -> None:
+        self.stack: list[Any] = []
+
+
+open_transactions = _OpenTransactions()
+
+
 class InSubledger(FSMModelMixin, models.Model):
     subledger = models.BigIntegerField()
 
@@ -22,6 +34,22 @@ class InSubledger(FSMModelMixin, models.Model):
 
     class Meta:
         abstract = True
+
+    def save_base(self, *args: Any, **options: Any) -> None:
+        with ExitStack() as stack:
+            for tx in open_transactions.stack:
+                stack.enter_context(tx.saving(self, options.get("update_fields")))
+            super().save_base(*args, **options)
+
+    def refresh_from_db(self, *args: Any, **options: Any) -> None:
+        for tx in open_transactions.stack:
+            tx.refresh(self)
+        states = [field for field in self._meta.concrete_fields if getattr(field, "protected", False)]
+        try:
+            super().refresh_from_db(*args, **options)
+        finally:  # The mixin lifts the protection for the whole process, and after an error would leave it so.
+            for field in states:
+                vars(field)["protected"] = True
 
     @classmethod
     def within(cls, subledger: int) -> models.QuerySet[Self]:

@@ -27,6 +27,7 @@ _PLAIN_FIELDS = (
     *(models.BooleanField, models.IntegerField, models.DecimalField, models.CharField, models.TextField),
     *(models.DateField, models.TimeField, UUIDField, JSONField, ArrayField, models.ForeignKey, models.GeneratedField),
 )
+_TEXT_FIELDS = (models.CharField, models.TextField)
 _CONVERSIONS = {"pre_save", "get_prep_value", "get_db_prep_value", "get_db_prep_save", "get_placeholder"}
 
 
@@ -79,12 +80,13 @@ class Table(Generic[M]):
             raise ImproperlyConfigured(f"A transaction cannot store {field}: {problem}")
         self.model, self.name, self.key = model, model._meta.db_table, model._meta.pk.attname
         fields = [field for field in model._meta.concrete_fields if not field.generated]
-        self.id_columns = [field.attname for field in fields if _holds_ids(field)]
+        self.id_columns = [field.attname for field in fields if _holds(field, UUIDField)]
         self.id_columns += getattr(model, "prefetched_by", ())
         self._columns = [field.attname for field in fields]
         self._values = attrgetter(*self._columns)
         self._converted = [field for field in fields if hasattr(field, "from_db_value")]
         self._mutable = [field.attname for field in fields if isinstance(field, JSONField | ArrayField)]
+        self._not_text = {field.attname: field for field in fields if not _holds(field, _TEXT_FIELDS)}
         self._select = f"SELECT {_quoted(self._columns)} FROM {self.name}"
 
         given = [field.attname for field in fields if not field.db_returning]
@@ -96,6 +98,15 @@ class Table(Generic[M]):
             " WHERE old.subledger = new.subledger AND old.id = new.id"
             " AND old.subledger = ANY (%(subledgers)s) AND old.id = ANY (%(ids)s)"  # For the planner.
         )
+
+    def typed(self, wanted: Filter) -> Filter:
+        """Reads text as the ORM would, in place. An ID in text equals no UUID, and so would find nothing."""
+        for name, value in wanted.items():
+            if type(value) is str and name in self._not_text:
+                wanted[name] = self._not_text[name].to_python(value)
+            elif type(value) is set and name in self._not_text and str in map(type, value):
+                wanted[name] = set(map(self._not_text[name].to_python, value))
+        return wanted
 
     def select(self, wanted: Filter) -> list[RowValues]:
         tests, values = zip(*(_test(name, value) for name, value in wanted.items()), strict=True)
@@ -166,8 +177,8 @@ def _why_unsupported(field: Any) -> str:
     return _why_unsupported(field.base_field) if isinstance(field, ArrayField) else ""
 
 
-def _holds_ids(field: Any) -> bool:
-    return _holds_ids(field.target_field) if field.is_relation else isinstance(field, UUIDField)
+def _holds(field: Any, kinds: Any) -> bool:
+    return _holds(field.target_field, kinds) if field.is_relation else isinstance(field, kinds)
 
 
 def mark_stored(record: Model) -> None:

@@ -8,9 +8,9 @@ can share a few statements. Any other SQL first sends those writes, and makes it
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from django.db import connection
 from django.db.models import Model, QuerySet
@@ -18,9 +18,9 @@ from django.db.transaction import TransactionManagementError
 
 from core.db import locks
 from core.db.batch import Batch, is_broken, open_batch
-from core.db.identity_map import IdentityMap, StaleWrite
+from core.db.identity_map import IdentityMap, StaleWrite, Tracked
 from core.db.locks import LockBusy, NotHeld
-from core.db.records import InSubledger, Record
+from core.db.records import InSubledger, Record, open_transactions
 from core.db.snapshots import one_snapshot
 from core.db.tables import RowValues, Table, mark_stored, table_of
 from core.ids import parse_id, subledger_of
@@ -74,7 +74,7 @@ class Transaction:
             self.require(subledger)
         if any({table, (table, subledger)} & unsent for unsent in (self._incomplete, batch.cache.incomplete)):
             self.flush()
-        return self._instances.read(table, {"subledger": subledger, **wanted})
+        return self._instances.read(table, table.typed({"subledger": subledger, **wanted}))
 
     def select(self, rows: QuerySet[S]) -> list[S]:
         """As `filter`, for a condition that only the ORM can state. It costs a statement every time."""
@@ -87,8 +87,10 @@ class Transaction:
 
     def settings(self, model: type[M], **wanted: Any) -> list[M]:
         """Copies of rows that lie in no subledger, such as merchants, read once for a batch. The ORM changes them."""
+        if issubclass(model, InSubledger):
+            raise TypeError(f"A {model.__name__} lies in a subledger. Read it with `tx.get` or `tx.filter`")
         table = table_of(model)
-        return [table.record(row) for row in self._open_batch().rows(table, wanted)]
+        return [table.record(row) for row in self._open_batch().rows(table, table.typed(wanted))]
 
     def total(self, name: object, key: object, read: Callable[[set[Any]], Mapping[Any, int]]) -> int:
         """A sum such as a balance, with what `add_to_total` has added since it was stored.
@@ -145,6 +147,33 @@ class Transaction:
         batch.send()
         self._instances.mark_outdated()
 
+    def refresh(self, record: InSubledger) -> None:
+        """Comes before `refresh_from_db()`, whose values would otherwise pass for changes to write."""
+        if self._instances.find(record):
+            self.flush()
+            self._instances.refresh(table_of(type(record)), record.subledger)
+
+    @contextmanager
+    def saving(self, record: InSubledger, update_fields: Collection[str] | None = None) -> Iterator[None]:
+        """Surrounds Django's `save()`, so that it writes no stale value, and its change is not written again."""
+        tracked = self._instances.find(record)
+        if not tracked or tracked.is_saving:
+            yield
+            return
+        self.require(record.subledger)
+        self._instances.refresh(table := table_of(type(record)), record.subledger)
+        tracked.is_saving = True
+        try:
+            yield
+        finally:
+            tracked.is_saving = False
+        saved = table.row(record)
+        if update_fields is not None:
+            columns = {cast(Any, record._meta.get_field(name)).attname for name in update_fields}
+            saved = (tracked.stored or {}) | {name: saved[name] for name in columns & saved.keys()}
+        tracked.stored = saved
+        self._instances.mark_outdated()
+
     def can_roll_back(self) -> bool:
         """Not once a statement has failed with no savepoint before it, which takes the whole batch with it."""
         return "step" in self._held_at or not is_broken()
@@ -165,6 +194,7 @@ class Transaction:
     @contextmanager
     def running(self) -> Iterator["Transaction"]:
         """Watches the connection for other SQL. If the block succeeds, the batch gets its writes."""
+        open_transactions.stack.append(self)
         try:
             with connection.execute_wrapper(self._around_other_sql):
                 yield self
@@ -177,6 +207,7 @@ class Transaction:
                 self._batch.cache.is_prefetching = True
         finally:
             self._is_open = False
+            open_transactions.stack.remove(self)
 
     def _open_batch(self) -> Batch:
         if not self._is_open:
@@ -190,14 +221,12 @@ class Transaction:
 
     def _pass_writes_to_batch(self) -> None:
         batch, changes = self._batch, list(self._instances.changes())
-        for table, tracked, row in changes:  # Whatever can raise comes first, so that the batch gets all or nothing.
+        for _, _, row in changes:  # Whatever can raise comes first, so that the batch gets all or nothing.
             self.require(row["subledger"])
-            if table.has_save_hooks():
-                is_new, tracked.stored = tracked.stored is None, row
-                tracked.record.save(force_insert=is_new)  # This flushes, and so comes back here for the other rows.
-                tracked.stored = table.row(tracked.record)
-                self._pass_writes_to_batch()
-                return
+        if with_hooks := [tracked for table, tracked, _ in changes if table.has_save_hooks()]:
+            self._save_singly(with_hooks)
+            self._pass_writes_to_batch()
+            return
         for table, tracked, row in changes:
             batch.save(table, row, is_new=tracked.stored is None)
             tracked.stored = row
@@ -207,6 +236,18 @@ class Transaction:
         batch.unsent_totals.update(self._totals)
         batch.cache.incomplete |= self._incomplete
         self._clear_unsent()
+
+    def _save_singly(self, waiting: list[Tracked]) -> None:
+        for tracked in waiting:  # Each `save()` flushes, and must not start the next one from within.
+            tracked.is_saving = True
+        try:
+            for tracked in waiting:
+                tracked.is_saving = False
+                with self.saving(tracked.record):
+                    tracked.record.save(force_insert=tracked.stored is None)
+        finally:
+            for tracked in waiting:
+                tracked.is_saving = False
 
     def _around_other_sql(self, execute: Callable[..., Any], sql: Any, *arguments: Any) -> Any:
         """Even a SELECT can call a function that writes, so no statement is taken to be harmless."""
