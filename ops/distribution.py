@@ -24,7 +24,6 @@ ON_COORDINATOR = (
 SETTINGS = {
     "citus.enable_unsafe_triggers": "on",  # Ours look at one subledger at a time, so a shard is enough for them.
     "citus.enable_deadlock_prevention": "off",  # Its locks on whole shards would cut across our lock order.
-    "citus.propagate_set_commands": "local",  # So that a limit on waiting for a lock holds on the workers too.
     "citus.multi_shard_modify_mode": "sequential",  # One connection to each worker, and so one snapshot of it.
     "citus.copy_switchover_threshold": "1GB",  # A statement's entries must reach their shard in one piece,
     "citus.local_copy_flush_threshold": "1GB",  # or the zero-sum trigger would see half a posting.

@@ -34,8 +34,16 @@ def is_lock_conflict(error: BaseException) -> bool:
 
 
 def limit_waits(seconds: float) -> str:
-    """SQL that limits each later wait of the transaction, for any kind of lock."""
-    return f"SET LOCAL lock_timeout = {int(seconds * 1000)};"
+    """SQL that limits each later wait of the transaction, for any kind of lock, on Citus's workers too.
+
+    Citus passes a `SET` on by sending the whole text that it came in, and inside `DO` that is the one statement. It
+    must pass on no other: a limit on idle time would end a worker's session while the coordinator is still busy.
+    """
+    return f"""DO $$ BEGIN
+        SET LOCAL citus.propagate_set_commands = 'local';
+        SET LOCAL lock_timeout = {int(seconds * 1000)};
+        SET LOCAL citus.propagate_set_commands = 'none';
+    END $$;"""
 
 
 def take(subledgers: Iterable[Subledger], *, wait: bool, limit_seconds: float) -> set[int]:

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import contextmanager
+from importlib.resources import files
 from itertools import pairwise
 from threading import Event
 from uuid import uuid4
@@ -14,7 +15,6 @@ from django.db.migrations.loader import MigrationLoader
 from django.test.utils import isolate_apps
 
 from core.db.citus import is_distributed
-from core.db.sql_files import install
 from core.ids import digest, subledger_number
 from core.invariants import run_checks
 from core.jobs import JOBS
@@ -23,7 +23,6 @@ from ledger.services import Move
 from ops import distribution
 from tests.transactions import book
 from tests.world import at_once
-from wallets import migrations as wallet_migrations
 
 
 @pytest.fixture
@@ -134,7 +133,7 @@ def test_later_migrations_apply_and_their_tables_are_distributed(on_citus, world
         migrations.AddIndex("spend", models.Index(name="spend_note", fields=["note"])),
         migrations.RemoveIndex("spend", "spend_note"),
         migrations.RemoveField("spend", "note"),
-        install(f"{wallet_migrations.__path__[0]}/0002_functions.py", "spend.sql"),
+        migrations.RunSQL([files("wallets").joinpath("sql/spend.sql").read_text()]),
     ]
     with connection.schema_editor() as editor:
         later.apply(MigrationLoader(connection).project_state(), editor)
