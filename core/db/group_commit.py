@@ -1,6 +1,7 @@
 """Steps that share one commit, and nothing else: one that is refused, fails or finds a lock taken drops out alone."""
 
 import logging
+import time
 from collections.abc import Callable, Sequence
 from contextvars import Context, copy_context
 from dataclasses import dataclass, field
@@ -18,6 +19,8 @@ from core.models import Subledger
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
+
+SPLIT_SECONDS = 1.0  # Enough to find one blocked step among hundreds. Beyond it, a lock is taken to block them all.
 
 
 class GroupCommit(Generic[Item, Result]):
@@ -48,7 +51,19 @@ class GroupStep:
     context: Context = field(default_factory=copy_context)
 
 
-def _commit_steps(steps: Sequence[GroupStep], *, wait: bool) -> list[Any]:
+def _commit_steps(steps: Sequence[GroupStep], *, wait: bool, split_until: float = 0) -> list[Any]:
+    """Without `wait`, a conflict means that someone has locked a row that one step writes. Halving finds that step."""
+    split_until = split_until or time.monotonic() + SPLIT_SECONDS
+    try:
+        return _commit_once(steps, wait=wait)
+    except LockBusy:
+        if wait or len(steps) == 1 or time.monotonic() > split_until:
+            raise
+    commit, half = partial(_commit_steps, wait=False, split_until=split_until), len(steps) // 2
+    return [*run_with_bisect(commit, steps[:half]), *run_with_bisect(commit, steps[half:])]
+
+
+def _commit_once(steps: Sequence[GroupStep], *, wait: bool) -> list[Any]:
     with open_batch(wait_seconds=SHARED_WAIT_SECONDS) as batch:
         batch.lock([subledger for step in steps for subledger in step.subledgers], wait=wait)
         for ids in zip_longest(*(step.prefetch_ids for step in steps)):

@@ -79,6 +79,19 @@ def test_a_step_that_fails_is_set_aside_and_the_rest_finish_once(ids, mishap):
     assert (item, error.partition(":")[0]) == (str(ids[2]), kind.__name__)
 
 
+def test_a_row_that_is_locked_apart_from_its_subledger_fails_only_its_own_step(ids, monkeypatch):
+    monkeypatch.setattr(locks, "LOCK_WAIT_SECONDS", 0)
+    monkeypatch.setattr("core.db.group_commit.SPLIT_SECONDS", 60)
+
+    def count(tx, id_):
+        tx.get(Request, id_).fingerprint += 1
+
+    with connection.pool.connection() as other, other.transaction():
+        other.execute("SELECT FROM core_request WHERE subledger = %s FOR UPDATE", [HOMES[2].id])
+        each_together(ids[:5], count)
+    assert counts(ids[:5]) == [1, 1, 0, 1, 1]
+
+
 @contextmanager
 def held_elsewhere(subledger):
     with connection.pool.connection() as other, other.transaction():
