@@ -1,5 +1,6 @@
 from core.db.transaction import Transaction
 from payments.models import Operation, Payment
+from payments.models.operations import Attention
 from payments.products import handles
 from wallets import purchases
 from wallets.models import Purchase, Wallet
@@ -9,3 +10,5 @@ from wallets.models import Purchase, Wallet
 def sync_with_payment(tx: Transaction, payment: Payment, operation: Operation | None) -> None:
     [wallet] = tx.filter(Wallet, payment.subledger)
     purchases.sync_with_payment(tx, wallet, tx.get(Purchase, payment.owner), payment)
+    if operation and operation.attention == Attention.REFUND_OWED:
+        operation.attention = Attention.CREDITS_RETURNED

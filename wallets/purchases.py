@@ -14,7 +14,6 @@ from ledger.services import Move, post
 from payments import routing
 from payments import services as payments
 from payments.models import Merchant, Operation, Payment
-from payments.models.operations import Attention
 from payments.models.payments import UNANSWERED
 from payments.refusals import PaymentRefusal
 from payments.routing import Card
@@ -181,8 +180,6 @@ def _follow_refund(lots: WalletLots, card_refund: CardRefund) -> None:
         card_refund.fail()
         lots.undo_refund(card_refund.purchase_id, parked if is_parked else taken_back, card_refund.lots)
         lots.tx.save(card_refund)
-        operation.attention = Attention.CREDITS_RETURNED
-        lots.tx.save(operation)
 
 
 def _take_back(lots: WalletLots, purchase: Purchase, payment: Payment) -> int:

@@ -86,6 +86,15 @@ def give_back(
         payment.settle_at = clock.now()
 
 
+def repay_drawn(tx: Transaction, payment: Payment, amount: int) -> None:
+    """Makes it as if `take` had found that much in the payment's own unsettled funds."""
+    if amount:
+        moves = credit(tx, payment.merchant_id, amount, payment.currency, payment.of_merchant(Code.PENDING))
+        book(tx, "settlement", payment, *moves)
+        payment.unsettled -= amount
+        payment.drawn -= amount
+
+
 def is_overdrawn(merchant_id: str, currency: str) -> bool:
     """Whether the merchant owes more than its pending funds will repay as they settle."""
     return totals("currency", party=merchant_id, currency=currency, account__in=OWED).total() < 0

@@ -7,7 +7,7 @@ from core.db.records import folds_like
 from core.db.transaction import Transaction, reading
 from core.refusals import Invalid, Refusal, Refused
 from payments import history
-from payments.models import Dispute, Operation, Payment
+from payments.models import Dispute, Operation, Payment, ProviderEvent
 from payments.models.operations import OperationStatus as Status
 from payments.operations import outcomes, runner
 from payments.providers.base import Kind, Outcome, Result, WrongReference
@@ -97,6 +97,8 @@ def _unclaimed(tx: Transaction, operation: Operation, reference: str) -> str:
         others.filter(provider_reference__iexact=reference).exclude(pk=operation.pk),
         Payment.objects.filter(folds_like("charge_reference", reference), charge_reference__iexact=reference),
         Dispute.objects.filter(folds_like("provider_reference", reference), provider_reference__iexact=reference),
+        # Another application's. One that is still tried may yet turn out to be about this very call.
+        ProviderEvent.objects.filter(status=ProviderEvent.Status.NOT_OURS, subject=reference, run_at=None),
     ]
     if any(rows.exists() for rows in holders):
         raise Invalid("reference", "Another payment, refund, payout or dispute has this reference")

@@ -38,6 +38,8 @@ def record(
         # The same outcome with a later time still counts, against an older contrary one that is yet to come.
         if reported_at and (reversal or (operation.status, outcome.result) == (Status.SUCCEEDED, Result.SUCCEEDED)):
             operation.reported_at = max(reported_at, operation.reported_at or reported_at)
+            if not reversal:  # A person's finding may have given none.
+                _learn_references(None, operation, outcome)
             tx.save(operation)
         return
     payment = tx.get(Payment, operation.payment_id) if operation.payment_id else None
@@ -100,13 +102,17 @@ def _succeed(tx: Transaction, payment: Payment | None, operation: Operation, out
     if payment and operation.kind == Kind.CANCEL:
         for abandoned in Operation.of(tx, payment, status=Status.NEEDS_CARDHOLDER):
             _fail(tx, payment, abandoned, failure(operation.reason))
+    if payment and operation.kind == Kind.CAPTURE and had_failed:  # The card has paid after all.
+        for dropped in Operation.of(tx, payment, kind=Kind.REFUND, failure_code=CAPTURE_FAILED):
+            dropped.attention = Attention.REFUND_OWED
 
 
 def _fail(tx: Transaction, payment: Payment | None, operation: Operation, outcome: Outcome) -> None:
     confirmed = operation.status == Status.SUCCEEDED
     if payment and operation.kind in (Kind.AUTHORIZE, Kind.CAPTURE):
-        for refund in Operation.of(tx, payment, kind=Kind.REFUND, status=Status.QUEUED):
-            if refund.position > operation.position:
+        for refund in reversed(Operation.of(tx, payment, kind=Kind.REFUND, status=Status.QUEUED)):
+            is_uncovered = payment.all_refunds > payment.captured - operation.amount
+            if refund.position > operation.position and is_uncovered:
                 _fail(tx, payment, refund, failure(CAPTURE_FAILED))
     operation.fail(outcome.code or "failed")
     if outcome.result is Result.FAILED_FOR_NOW:

@@ -61,6 +61,8 @@ def _capture_from(tx: Transaction, source: Account, payment: Payment, amount: in
     funds.book(tx, "capture", payment, Move(source, payment.of_merchant(Code.PENDING), amount))
     payment.captured += amount
     payment.unsettled += amount
+    if payment.refunds_return_fee:  # What was refunded ahead of this capture pays none.
+        funds.repay_drawn(tx, payment, min(amount, payment.over_refunded, payment.drawn))
     payment.count_refund(0)
 
 

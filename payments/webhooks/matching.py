@@ -179,22 +179,20 @@ def _naming_its_dispute(tx: Transaction, payment: Payment, notice: DisputeNotice
 
 
 def _record(tx: Transaction, operation: Operation, notice: OperationNotice) -> None:
-    # A plain failure undoes a success too, such as one that a person recorded, if it names the very same thing.
-    reversal = notice.reversal or (
-        operation.status == Status.SUCCEEDED
-        and notice.outcome.result in outcomes.FAILURES
-        and notice.outcome.reference == operation.provider_reference
-    )
-    moves_money = notice.outcome.result is Result.SUCCEEDED or reversal
+    has_succeeded, result = operation.status == Status.SUCCEEDED, notice.outcome.result
+    is_same = notice.outcome.reference == operation.provider_reference
+    # A plain failure undoes a success too, if it names the very same thing or is the provider's first word on a change.
+    is_first_word = operation.kind != Kind.AUTHORIZE and not operation.reported_at
+    reversal = notice.reversal or (has_succeeded and result in outcomes.FAILURES and (is_same or is_first_word))
+    moves_money = result is Result.SUCCEEDED or reversal
     differs = notice.amount is not None and (notice.amount, notice.currency) != (operation.amount, operation.currency)
     if moves_money and differs and operation.kind != Kind.CANCEL:
         raise Unmatched(f"Its amount is not the {display(operation.amount, operation.currency)} that we asked for.")
-    if (
-        notice.kind is Kind.AUTHORIZE
-        and operation.is_named
-        and operation.provider_reference != notice.outcome.reference
-    ):
-        raise Unmatched("The provider has a second payment under our reference.")
+    if operation.is_named and not is_same and notice.kind == operation.kind:
+        if notice.kind is Kind.AUTHORIZE:
+            raise Unmatched("The provider has a second payment under our reference.")
+        if has_succeeded and result is Result.SUCCEEDED:
+            raise Unmatched(f"Either the {notice.kind} was made twice, or a person gave it a wrong reference.")
     outcome = notice.outcome
     if notice.kind != operation.kind:  # News of an automatic capture, whose own reference is not the payment's.
         outcome = replace(outcome, reference=notice.payment_reference)
