@@ -63,6 +63,19 @@ def add_capture(tx: Transaction, payment: Payment, amount: int, reference: str =
     return add(tx, payment, Kind.CAPTURE, amount, reference, final=final)
 
 
+def add_refund(tx: Transaction, payment: Payment, amount: int, reference: str) -> Operation:
+    """No provider refunds more than it captured, so an earlier refund that this leaves no room for has to fail first.
+
+    Were both counted, a plan would charge its guest for the excess.
+    """
+    for queued in reversed(Operation.of(tx, payment, kind=Kind.REFUND, status=Status.QUEUED)):
+        if payment.all_refunds + amount > payment.captured:
+            outcomes.record(tx, queued, outcomes.failure("already_refunded"))
+    if payment.all_refunds and payment.all_refunds + amount > payment.captured:
+        raise Unmatched("It leaves no room for an earlier refund, whose failure we have yet to hear of.")
+    return add(tx, payment, Kind.REFUND, amount, reference)
+
+
 def confirmed_captures(tx: Transaction, payment: Payment) -> int:
     """A provider's total still includes a capture that failed later."""
     return sum(

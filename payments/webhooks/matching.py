@@ -154,6 +154,8 @@ def _follow_external(tx: Transaction, payment: Payment, notice: OperationNotice)
         _record(tx, external.add_capture(tx, payment, amount, reference, final=not payment.multicapture), notice)
     elif notice.kind is Kind.REFUND and not (payment.automatic or Operation.of(tx, payment, kind=Kind.CAPTURE)):
         raise Unmatched("It refunds a capture that we have not heard of.")
+    elif notice.kind is Kind.REFUND and not notice.reversal:
+        _record(tx, external.add_refund(tx, payment, amount, reference), notice)
     else:
         _record(tx, external.add(tx, payment, notice.kind, amount, reference, final=not payment.multicapture), notice)
 
