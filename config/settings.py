@@ -215,16 +215,28 @@ if env.starts_group("STRIPE_API_KEY", prefix="STRIPE_"):
     }
 if env.starts_group("ADYEN_API_KEY", prefix="ADYEN_"):
     _fetches_reports = env.starts_group("ADYEN_REPORTS_URL", prefix="ADYEN_REPORTS_")
+    _fetches_balance_reports = env.starts_group("ADYEN_BALANCE_REPORTS_URL", prefix="ADYEN_BALANCE_REPORTS_")
+    _adyen_key = env.text("ADYEN_API_KEY")
+    _stage = "test" if "-api-test.adyen.com" in env.text("ADYEN_TRANSFERS_URL").lower() else "live"
     PROVIDERS["adyen"] = {
-        "api_key": env.text("ADYEN_API_KEY"),
+        "api_key": _adyen_key,
         "merchant_account": env.text("ADYEN_MERCHANT_ACCOUNT"),
-        "balance_account": env.text("ADYEN_BALANCE_ACCOUNT", default=""),
+        "balance_account": env.text("ADYEN_BALANCE_ACCOUNT", default=env.REQUIRED if _fetches_balance_reports else ""),
         "hmac_keys": env.many("ADYEN_HMAC_KEYS", of="hex keys", each="([0-9A-Fa-f]{2})+"),
         "webhook_logins": env.many("ADYEN_WEBHOOK_LOGINS", of="user:password", each=".+:.+"),
         "checkout_url": env.provider_url("ADYEN_CHECKOUT_URL", simulated=SIMULATED_PROVIDERS),
         "transfers_url": env.provider_url("ADYEN_TRANSFERS_URL", simulated=SIMULATED_PROVIDERS),
         "reports_url": env.provider_url("ADYEN_REPORTS_URL", default="", simulated=SIMULATED_PROVIDERS),
         "reports_api_key": env.text("ADYEN_REPORTS_API_KEY") if _fetches_reports else "",
+        "transfers_api_key": env.text("ADYEN_TRANSFERS_API_KEY", default=_adyen_key),
+        "balance_reports_url": env.provider_url("ADYEN_BALANCE_REPORTS_URL", default="", simulated=SIMULATED_PROVIDERS),
+        "balance_reports_api_key": env.text("ADYEN_BALANCE_REPORTS_API_KEY") if _fetches_balance_reports else "",
+        "management_url": env.provider_url(
+            "ADYEN_MANAGEMENT_URL",
+            default="" if SIMULATED_PROVIDERS else f"https://management-{_stage}.adyen.com/v3",
+            simulated=SIMULATED_PROVIDERS,
+        ),
+        "management_api_key": env.text("ADYEN_MANAGEMENT_API_KEY", default=_adyen_key),
         "first_batch": env.number("ADYEN_FIRST_BATCH", default=1),
         "multicapture": env.flag("ADYEN_MULTICAPTURE"),
         "return_url": env.page_url("CARDHOLDER_RETURN_URL"),

@@ -111,7 +111,7 @@ class Operation(Record):
     def send(self, now: datetime) -> None:
         self.first_sent_at = now
 
-    @transition(status, S.UNKNOWN, S.QUEUED)
+    @transition(status, [S.UNKNOWN, S.PENDING], S.QUEUED)
     def requeue(self) -> None:
         self.first_sent_at, self.attention = None, ""
 

@@ -270,7 +270,7 @@ def record_reply(tx: Transaction, claim: Claim, outcome: Outcome) -> None:
     is_unknown = operation.status == Status.UNKNOWN
     if is_unknown and not claim.may_send and _settle_by_absence(tx, operation, outcome):
         return
-    if is_unknown and outcome.result is Result.KEY_REFUSED:
+    if operation.status in (Status.UNKNOWN, Status.PENDING) and outcome.result is Result.KEY_REFUSED:
         _take_next_key(tx, operation, outcome)
         return
     if claim.may_send and outcome.result in (Result.UNKNOWN, Result.TURNED_AWAY):
@@ -298,6 +298,7 @@ def _take_next_key(tx: Transaction, operation: Operation, refusal: Outcome) -> N
     without = tuple(Feature) if refusal.code == FEATURE_MISSING else call.without
     operation.call = msgspec.to_builtins(msgspec.structs.replace(call, refusals=call.refusals + 1, without=without))
     operation.requeue()
+    operation.provider_reference = ""  # Adyen names a transfer before it refuses it.
     history.log(tx, operation, f"{operation.kind}.{refusal.code}", refusal.detail)
     if refusal.code == FEATURE_MISSING:
         queue.start(tx, operation)

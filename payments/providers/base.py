@@ -170,14 +170,18 @@ class Unclear(Notice, frozen=True, kw_only=True):
     unreadable: bool = False  # Then nothing shows whose it is.
 
 
-AnyNotice = OperationNotice | HoldEnded | HoldChanged | DisputeNotice | Unclear
+class ReportReady(Notice, frozen=True, kw_only=True):
+    name: str  # For `fetch_report`. The webhook's own URL is never followed, since our key would go there.
+
+
+AnyNotice = OperationNotice | HoldEnded | HoldChanged | DisputeNotice | ReportReady | Unclear
 
 
 class Download(Struct, frozen=True, kw_only=True):
     """A settlement report as it comes from the provider."""
 
     name: str
-    chunks: Iterator[bytes]
+    chunks: Iterator[bytes] | None  # None where there is no report, and only the cursor moves.
     cursor: str  # Where to go on from, once it is imported.
 
 
@@ -223,6 +227,10 @@ class Provider(ABC):
     def describe_card(self, token: str) -> Method | None:
         """What the provider tells of a saved card without charging it, if anything. It never raises."""
         return None
+
+    def fetch_report(self, name: str) -> Iterator[bytes]:
+        """The report of a `ReportReady`, for an adapter that gives such notices."""
+        raise NotImplementedError
 
     def check_account(self, needs: Needs) -> Iterator[Check]:
         """Reads the account, and moves nothing. A call that fails is a `Check` too, and the others still run."""

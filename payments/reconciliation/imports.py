@@ -10,6 +10,7 @@ from tempfile import NamedTemporaryFile
 from uuid import UUID
 
 from celery import shared_task
+from django.conf import settings
 from django.db import connection
 from django.db.models import Min
 
@@ -19,7 +20,7 @@ from core.db.transaction import locking
 from core.ids import derived_id
 from core.jobs import each, enqueue_on_commit
 from core.models import Subledger
-from payments.models import Operation
+from payments.models import Operation, ProviderEvent
 from payments.providers.reports.files import ReportFile
 from payments.providers.reports.lines import BadReport
 from payments.reconciliation import matching, mending, outstanding, staging
@@ -44,6 +45,7 @@ def import_file(
     while True:
         with staging.staged(provider, fill) as tx:
             report = tx.find(Report, report.id) or report
+            report.scope = file.layout.scope.value
             matching.match_report(tx, report)
             report.finish()
             tx.save(report)
@@ -56,7 +58,8 @@ def import_file(
 
 
 def _identify(path: Path, name: str, source: str, options: dict[str, str]) -> tuple[ReportFile, Report]:
-    file = ReportFile(path, today=clock.now().date(), **options)
+    account = str(settings.PROVIDERS.get("adyen", {}).get("balance_account", ""))
+    file = ReportFile(path, today=clock.now().date(), account=account, **options)
     provider = file.layout.provider
     subledger = subledger_for(provider).id
     with path.open("rb") as content:
@@ -79,10 +82,23 @@ def import_ready_reports(provider: str) -> int:
     if not since:
         return 0
     for download in adapter(provider).fetch_reports(feed.cursor, since=since, now=clock.now()):
-        with _on_disk(download.chunks) as path:
-            rows += import_file(path, name=download.name, source="the hourly job").rows
+        if download.chunks:
+            with _on_disk(download.chunks) as path:
+                rows += import_file(path, name=download.name, source="the hourly job").rows
         Feed.objects.filter(pk=provider).update(cursor=download.cursor)
     return rows
+
+
+@shared_task(name="import_announced_reports")
+def import_announced_reports(event_ids: list[str]) -> None:
+    """The hourly job finds a daily report that this misses."""
+    each(event_ids, _import_announced_report)
+
+
+def _import_announced_report(event_id: str) -> None:
+    event = ProviderEvent.with_id(event_id).get()
+    with _on_disk(adapter(event.provider).fetch_report(event.notice["name"])) as path:
+        import_file(path, name=event.notice["name"], source="the provider's webhook")
 
 
 def upload(chunks: Iterable[bytes], *, name: str, source: str, **options: str) -> Report:

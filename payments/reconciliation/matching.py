@@ -27,11 +27,14 @@ def match_report(tx: Transaction, report: Report) -> None:
         "SELECT min(first_day), max(last_day) FROM summary WHERE kind <> 'bank_payout'"
     )
     if report.last_day:  # The reports of later days may be next in line, so their items are left to the job.
-        outstanding.flag_overdue(report.provider, report.last_day)
+        outstanding.flag_overdue(report.provider, report.last_day, report.scope)
+    open_payouts = outstanding.open_items(report.provider).filter(outstanding.IS_PAYOUT).values_list("id", flat=True)
     [(report.rows, unmatched, report.left_out, totals)] = queries.run(
         "count",
         report.provider,
         report=report.id,
+        scope=report.scope,
+        open_payouts=list(open_payouts) if report.scope else [],
         first_imported_at=report.created_at,
         first_day=report.first_day,
         last_day=report.last_day,

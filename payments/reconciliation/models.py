@@ -10,7 +10,7 @@ from core import clock
 from core.db.records import InSubledger, Record, append_only, due_index
 from core.models import Subledger
 from payments.models.merchants import ProviderName
-from payments.providers.reports.lines import LineKind
+from payments.providers.reports.lines import LineKind, Scope
 
 IMPORT_WAIT_SECONDS = 600  # For the provider's subledger, which another import holds for as long as it matches.
 
@@ -48,6 +48,7 @@ class Report(Record):
     problem = models.TextField(default="")
     run_at = models.DateTimeField(null=True)
 
+    scope = models.TextField(default=Scope.ALL.value, help_text="Payments or payouts, if it holds only those.")
     first_day = models.DateField(null=True)
     last_day = models.DateField(null=True)
     rows = models.BigIntegerField(default=0)

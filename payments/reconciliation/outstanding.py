@@ -6,7 +6,7 @@ from itertools import islice
 from uuid import UUID
 
 from django.conf import settings
-from django.db.models import BooleanField, Exists, OuterRef, QuerySet
+from django.db.models import BooleanField, Exists, Min, OuterRef, Q, QuerySet
 from django.db.models.expressions import RawSQL
 from django.db.models.functions import Greatest
 
@@ -14,9 +14,12 @@ from core import clock
 from core.ids import derived_id, random_id, subledger_of
 from ledger.chart import Code
 from ledger.models import Entry
+from payments.providers.reports.lines import Scope
 from payments.reconciliation.models import Break, Feed, Match, Report, Row, subledger_for
 
 REPORT_DUE_AFTER = timedelta(hours=37)  # From the start of its day. Stripe's is ready after 36.
+IS_PAYOUT = Q(kind__in=["payout_confirmed", "payout_failed"])
+ENTRIES_IN: dict[str, Q] = {Scope.ALL: Q(), Scope.PAYMENTS: ~IS_PAYOUT, Scope.PAYOUTS: IS_PAYOUT}
 # An entry from before the last check is matched, or has had a break.
 RECENT_OR_TROUBLED = """(subledger, id) IN (
     SELECT subledger, id FROM ledger_entry WHERE account = 'clearing' AND party = %s AND posted_at >= %s
@@ -53,7 +56,7 @@ def rows_of(provider: str, cause: UUID) -> QuerySet[Row]:
     return Row.within(subledger).filter(id__in=matches.values("row")).order_by("day", "id")
 
 
-def flag_overdue(provider: str, last_day: date) -> int:
+def flag_overdue(provider: str, last_day: date, scope: str = Scope.ALL) -> int:
     """Opens a break for each overdue item up to that day that has none. The caller holds the provider's subledger."""
     subledger = subledger_for(provider).id
     before = min(overdue_before(), datetime.combine(last_day, time.max, UTC))
@@ -72,12 +75,14 @@ def flag_overdue(provider: str, last_day: date) -> int:
             currency=entry.currency,
             day=entry.posted_at.astimezone(UTC).date(),
         )
-        for entry in overdue.iterator()
+        for entry in overdue.filter(ENTRIES_IN[scope]).iterator()
         if entry.id not in flagged_entries
     )
     count = 0
     while batch := list(islice(breaks, 2000)):
         count += len(Break.objects.bulk_create(batch))
+    if scope:  # The other items have not been checked.
+        before = overdue.exclude(ENTRIES_IN[scope]).aggregate(first=Min("posted_at"))["first"] or before
     # Days have passed since `before`, so no entry can still commit with an earlier time.
     Feed.objects.get_or_create(pk=provider)
     Feed.objects.filter(pk=provider).update(checked_until=Greatest("checked_until", before))
@@ -85,10 +90,16 @@ def flag_overdue(provider: str, last_day: date) -> int:
 
 
 def unreported_days(provider: str) -> list[date]:
-    """The days on which money moved, whose report is due, and which no report covers."""
+    return sorted({*_unreported_days(provider, Scope.PAYMENTS), *_unreported_days(provider, Scope.PAYOUTS)})
+
+
+def _unreported_days(provider: str, scope: Scope) -> list[date]:
+    """The days on which such money moved, whose report is due, and which no report covers."""
     due = datetime.combine((clock.now() - REPORT_DUE_AFTER).astimezone(UTC), time.max, UTC)
-    reports = Report.within(subledger_for(provider).id)
-    moments = open_items(provider).filter(posted_at__lte=due).datetimes("posted_at", "day", tzinfo=UTC)
+    reports = Report.within(subledger_for(provider).id).filter(scope__in=[Scope.ALL, scope])
+    moments = (
+        open_items(provider).filter(ENTRIES_IN[scope], posted_at__lte=due).datetimes("posted_at", "day", tzinfo=UTC)
+    )
     days = (moment.date() for moment in moments)
     return [day for day in days if not reports.filter(first_day__lte=day, last_day__gte=day).exists()]
 
@@ -96,16 +107,18 @@ def unreported_days(provider: str) -> list[date]:
 def note_missing_reports(provider: str) -> None:
     """Lists each unreported day among the reports, for as long as it is one. The caller holds the subledger."""
     subledger = subledger_for(provider).id
+    names = {day: f"No report covers the payouts of {day}" for day in _unreported_days(provider, Scope.PAYOUTS)}
+    names |= {day: f"No report covers {day}" for day in _unreported_days(provider, Scope.PAYMENTS)}
     missing = [
         Report(
-            id=derived_id(subledger, "missing report", day),
+            id=derived_id(subledger, "missing report", name),
             subledger=subledger,
             provider=provider,
-            name=f"No report covers {day}",
+            name=name,
             source="the hourly job",
             status=Report.Status.MISSING,
         )
-        for day in unreported_days(provider)
+        for name in names.values()
     ]
     Report.within(subledger).filter(status=Report.Status.MISSING).exclude(pk__in=[day.id for day in missing]).delete()
     Report.objects.bulk_create(missing, ignore_conflicts=True)

@@ -15,10 +15,11 @@ from core.db.locks import LockBusy, is_lock_conflict
 from core.db.tables import table_of
 from core.db.transaction import Transaction, locking
 from core.ids import derived_id, subledger_of
-from core.jobs import each
+from core.jobs import each, enqueue_on_commit
 from core.models import Subledger
 from payments.models import Operation, ProviderEvent
-from payments.providers.base import UNNAMED, AnyNotice, Kind, OperationNotice
+from payments.providers.base import UNNAMED, AnyNotice, Kind, OperationNotice, ReportReady
+from payments.reconciliation.imports import import_announced_reports
 from payments.routing import adapter
 from payments.webhooks import matching
 
@@ -64,8 +65,11 @@ def apply(tx: Transaction, event_id: UUID) -> None:
     event.run_at = _next_try(event)
     try:
         notice = msgspec.convert(event.notice, AnyNotice)
-        with transaction.atomic():
-            matching.apply(tx, event.provider, notice)
+        if isinstance(notice, ReportReady):
+            enqueue_on_commit(import_announced_reports, [event.id])
+        else:
+            with transaction.atomic():
+                matching.apply(tx, event.provider, notice)
         event.finish()
     except matching.NotOurs:
         event.pass_over(matching.own_reference(notice))

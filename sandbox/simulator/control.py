@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 
 from core.money import EXPONENTS
 from sandbox.simulator import cards, reports
+from sandbox.simulator.adyen import accounting
 from sandbox.simulator.endpoints import Endpoints, error, read, reply
 from sandbox.simulator.faults import Faults
 from sandbox.simulator.records import Account, BankSchedule, Payment
@@ -47,6 +48,7 @@ class Control(Endpoints):
         return [
             web.get("/_sim/movements", self.movements),
             web.get("/_sim/reports/{provider}", self.report),
+            web.get("/_sim/reports/adyen/accounting", self.accounting_report),
             web.post("/_sim/accounts", self.set_account),
             web.post("/_sim/bank-payouts", self.start_bank_payouts),
             web.get("/_sim/authenticate/{id}", self.authentication_form),
@@ -71,6 +73,11 @@ class Control(Endpoints):
         self._simulation.run_timers()
         columns = [*reports.COLUMNS[wire.name], *request.query.getall("column", [])]
         return web.Response(text=reports.write(wire, reports.rows(wire), columns), content_type="text/csv")
+
+    async def accounting_report(self, request: web.Request) -> web.Response:
+        self._simulation.run_timers()
+        text = accounting.write(self._simulation.wires["adyen"], list(self._books.movements.values()))
+        return web.Response(text=text, content_type="text/csv")
 
     async def set_account(self, request: web.Request) -> web.Response:
         asked = msgspec.structs.asdict(await read(request, NewAccount))

@@ -76,7 +76,7 @@ class Dashboard(Endpoints):
             if payment.provider == "stripe" and not (asked.final or payment.multicapture):
                 raise error(web.HTTPConflict, "This hold allows only one capture, which must be final.")
             # Where an Adyen account allows several captures, only a cancel releases the rest.
-            releases = asked.final and payment.provider == "stripe"
+            releases = (asked.final and payment.provider == "stripe") or self._books.account(payment.provider).plain
             capture = self._change(payment, "capture", asked.amount or _uncaptured(payment), final=releases)
             if asked.final and payment.status == "held":
                 self._change(payment, "cancel", _uncaptured(payment))

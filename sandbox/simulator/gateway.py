@@ -34,6 +34,8 @@ class Gateway:
             return _respond(wire.problem("rate_limited"), {"Retry-After": "1"})
         if not wire.admits(http.headers):
             return _respond(wire.problem("unauthorized"))
+        if forbidden := wire.forbids(http.path, http.headers):
+            return _respond(forbidden)
         try:
             response = await self._answer(endpoint, http, body)
         except Rejected as rejected:

@@ -82,6 +82,8 @@ class Dispute(Money, kw_only=True):
 class Payout(Money, kw_only=True):
     status: Literal["booked", "refused", "failed", "returned"] = "booked"
     reversed: int = 0  # What has come back so far.
+    unfunded: bool = False  # Adyen keeps a transfer that it refused for want of funds.
+    category: Literal["", "bank", "internal"] = ""  # Of an Adyen transfer. One with none is in the settlement report.
     metadata: dict[str, str] = {}
 
 
@@ -156,10 +158,16 @@ class ReportRun(Record, kw_only=True):
     ends_at: datetime
 
 
+class DailyReport(Record, kw_only=True):
+    """A file of this name is ready. Only its webhook is kept."""
+
+    provider: str
+
+
 class Deletion(Record, kw_only=True):
     table: str
 
 
-Subject = Payment | Change | Dispute | Payout
+Subject = Payment | Change | Dispute | Payout | DailyReport
 Setting = Account | BankSchedule
 AnyRecord = Subject | Setting | Movement | Card | StoredReply | DroppedKey | Timer | Webhook | ReportRun | Deletion

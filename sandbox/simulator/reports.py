@@ -10,6 +10,7 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from core.money import to_major
+from sandbox.simulator.books import Books
 from sandbox.simulator.records import BankSchedule, Movement
 from sandbox.simulator.stripe.objects import charge_id
 from sandbox.simulator.tokens import behaviour_of
@@ -62,10 +63,14 @@ class Row(NamedTuple):
     bank_payout: str = ""
 
 
+def is_in_accounting_report(books: Books, movement: Movement) -> bool:
+    return bool((payout := books.payouts.get(movement.reference)) and payout.category)
+
+
 def rows(wire: Wire) -> Iterator[Row]:
     days: defaultdict[date, list[Movement]] = defaultdict(list)
     for movement in wire.books.movements.values():
-        if movement.provider == wire.name:
+        if movement.provider == wire.name and not is_in_accounting_report(wire.books, movement):
             days[movement.created_at.astimezone(UTC).date()].append(movement)
     schedule = wire.books.journal.table(BankSchedule).get(wire.name)
     for batch, (day, movements) in enumerate(days.items(), 1):
@@ -79,6 +84,9 @@ def nets(wire: Wire) -> Counter[str]:
     totals = Counter[str]()
     for row in rows(wire):
         totals[row.currency] += row.gross - row.fee
+    for movement in wire.books.movements.values():
+        if movement.provider == wire.name and is_in_accounting_report(wire.books, movement):
+            totals[movement.currency] += movement.signed_amount
     return totals
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sandbox.clock import MovableClock
 from sandbox.simulator import cards, payouts
+from sandbox.simulator.adyen import accounting
 from sandbox.simulator.adyen.api import AdyenWire
 from sandbox.simulator.books import Action, Books
 from sandbox.simulator.credentials import provider_settings
@@ -20,6 +21,7 @@ from sandbox.simulator.wire import Wire
 TIMED_ACTIONS: dict[str, Action] = {
     action.__name__: action
     for action in (
+        accounting.announce_report,
         cards.ask_issuer,
         cards.charge_back,
         cards.confirm_refund,

@@ -58,12 +58,14 @@ CARDS = {
 }
 ACCOUNTS = {
     "acct_ok": ORDINARY,
+    "acct_pending": Behaviour(pending_for=timedelta(seconds=1)),
     "acct_refused": Behaviour(payout_ends="refused"),
     "acct_failed": Behaviour(payout_ends="failed"),
     "acct_returned": Behaviour(payout_ends="returned"),
     "acct_lost_reply": Behaviour(loses="reply"),
     "acct_lost_request": Behaviour(loses="request"),
 }
+OWN_INSTRUMENT = "SE00000000000000000000001"  # The platform's own bank account at Adyen.
 
 
 def family(token: str) -> str:

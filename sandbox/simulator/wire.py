@@ -53,6 +53,10 @@ class Wire(ABC):
     @abstractmethod
     def admits(self, headers: Mapping[str, str]) -> bool: ...
 
+    def forbids(self, path: str, headers: Mapping[str, str]) -> Reply | None:
+        """The answer to a known API key that may not use this path."""
+        return None
+
     @abstractmethod
     def parse(self, body: str, query: str) -> Json: ...
 

@@ -113,9 +113,10 @@ def reconciliation_breaks() -> list[str]:
     """Imports each provider's report of all time. Every row must match, and no entry in `clearing` may be left."""
     findings = []
     for provider in PROVIDERS:
-        with NamedTemporaryFile() as report:
-            report.write(ask_simulator(f"reports/{provider}").content)
-            report.flush()
-            import_file(Path(report.name), name=provider, source="a trial")
+        for name in (provider, "adyen/accounting") if provider == "adyen" else (provider,):
+            with NamedTemporaryFile() as report:
+                report.write(ask_simulator(f"reports/{name}").content)
+                report.flush()
+                import_file(Path(report.name), name=name, source="a trial")
         findings += [f"No report settles the entry {entry}" for entry in open_items(provider).values()[:3]]
     return findings + [f"A break: {row}" for row in Break.objects.filter(status=Break.Status.OPEN).values()[:3]]

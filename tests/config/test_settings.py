@@ -157,3 +157,17 @@ def test_compose_runs_the_procfiles_processes():
     procfile = (ROOT / "Procfile").read_text().replace("python manage.py", "quittance").replace("${PORT:-8000}", "8000")
 
     assert procfile.splitlines() == [f"{name}: {services[name]['command']}" for name in ("web", "worker", "beat")]
+
+
+def test_each_adyen_api_takes_the_checkout_key_unless_it_has_its_own():
+    adyen = load(COMPLETE | {"ADYEN_MANAGEMENT_API_KEY": "other"})["PROVIDERS"]["adyen"]
+    assert (adyen["transfers_api_key"], adyen["management_api_key"]) == ("key", "other")
+    assert adyen["management_url"] == "https://management-live.adyen.com/v3"
+    on_test = {"ADYEN_TRANSFERS_URL": "https://balanceplatform-api-test.adyen.com/btl/v4"}
+    assert load(COMPLETE | on_test)["PROVIDERS"]["adyen"]["management_url"] == "https://management-test.adyen.com/v3"
+
+
+def test_accounting_reports_need_their_key_and_our_balance_account():
+    variables = COMPLETE | {"ADYEN_BALANCE_REPORTS_URL": "https://balanceplatform-live.adyen.com/balanceplatform"}
+    assert "ADYEN_BALANCE_ACCOUNT" in refusal(variables)
+    assert "ADYEN_BALANCE_REPORTS_API_KEY" in refusal(variables | {"ADYEN_BALANCE_ACCOUNT": "BA1"})

@@ -63,7 +63,8 @@ class ProviderEventAdmin(RecordAdmin):
             return words(f"{notice['kind']} {notice['outcome']['result']}")
         if "status" in notice:
             return f"Dispute {notice['status']}"
-        return {"HoldEnded": "Hold ended", "HoldChanged": "Hold changed"}.get(notice["type"], "Not understood")
+        names = {"HoldEnded": "Hold ended", "HoldChanged": "Hold changed", "ReportReady": "Report ready"}
+        return names.get(notice["type"], "Not understood")
 
     def show_notice(self, row: ProviderEvent) -> dict[str, Any]:
         """Without what brings the cardholder through authentication, which is the cardholder's secret."""

@@ -1,16 +1,22 @@
 """What Adyen's messages say about a call. Replies, look-ups and webhooks are all read here."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from payments.providers.adyen.declines import decline
 from payments.providers.amounts import Units
 from payments.providers.base import UNNAMED, Call, Outcome, Result
+from payments.providers.outcomes import BALANCE_INSUFFICIENT
 
 Json = dict[str, Any]
 
 UNITS = Units(CLP=2, CVE=0, IDR=0, ISK=2)
 HOLD_LIFETIME = timedelta(days=7)  # Adyen reports no deadline. This is the usual one of the card networks.
+WRONG_ACCOUNT = "Adyen pays a transfer instrument only from its owner's account. Use the merchant's balance account."
+
+
+def is_transfer_instrument(account: str) -> bool:
+    return account.startswith("SE")
 
 
 def approval(reference: str, *, held_since: datetime | None, multicapture: bool) -> Outcome:
@@ -56,8 +62,14 @@ def partly_authorized(reference: str) -> Outcome:
     return Outcome(result=Result.UNKNOWN, reference=reference, code="partially_authorized")
 
 
+def lacked_funds(transfer: Json) -> bool:
+    return (transfer["status"], transfer.get("reason")) == ("refused", "notEnoughBalance")
+
+
 def payout(transfer: Json) -> Outcome:
     reference, status = transfer["id"], transfer["status"]
+    if lacked_funds(transfer):
+        return Outcome(result=Result.KEY_REFUSED, code=BALANCE_INSUFFICIENT, detail=transfer["reason"])
     if status in ("refused", "rejected", "cancelled", "error"):
         code = "refused"
     elif status in ("failed", "returned"):
@@ -66,3 +78,7 @@ def payout(transfer: Json) -> Outcome:
         return Outcome(result=Result.SUCCEEDED if status == "booked" else Result.PENDING, reference=reference)
     detail = transfer.get("reason") or status
     return Outcome(result=Result.FAILED_FOR_GOOD, reference=reference, code=code, detail=detail)
+
+
+def query_time(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"  # The SDK would not escape the + of an offset.

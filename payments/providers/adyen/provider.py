@@ -1,5 +1,5 @@
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 from Adyen import AdyenError
@@ -9,7 +9,9 @@ from Adyen.services.transfers.transfers_api import TransfersApi
 from msgspec.structs import replace
 
 from payments.providers import outcomes
-from payments.providers.adyen import objects, reports
+from payments.providers.accounts import Check, Needs
+from payments.providers.adyen import accounting, objects, reports
+from payments.providers.adyen.account import Access, AccountReader
 from payments.providers.adyen.client import connect
 from payments.providers.adyen.methods import read_method
 from payments.providers.adyen.objects import UNITS, Json
@@ -52,6 +54,11 @@ class AdyenProvider(Provider):
         transfers_url: str,
         reports_url: str,
         reports_api_key: str,
+        transfers_api_key: str,
+        balance_reports_url: str,
+        balance_reports_api_key: str,
+        management_url: str,
+        management_api_key: str,
         first_batch: int,
         multicapture: bool,
         return_url: str,
@@ -61,14 +68,28 @@ class AdyenProvider(Provider):
         self._balance_account = balance_account
         self._multicapture = multicapture
         self._return_url = return_url
-        self._reports_url, self._reports_api_key, self._first_batch = reports_url, reports_api_key, first_batch
+        self._reports_folder = reports_url and f"{reports_url}/download/MerchantAccount/{merchant_account}"
+        self._reports_api_key, self._first_batch = reports_api_key, first_batch
+        self._balance_reports_url, self._balance_reports_api_key = balance_reports_url, balance_reports_api_key
         self._payments = connect(PaymentsApi, checkout_url, api_key, timeout_seconds)
         self._modifications = connect(ModificationsApi, checkout_url, api_key, timeout_seconds)
-        self._transfers = connect(TransfersApi, transfers_url, api_key, timeout_seconds)
+        self._transfers = connect(TransfersApi, transfers_url, transfers_api_key, timeout_seconds)
+        self._account = AccountReader(
+            merchant_account=merchant_account,
+            balance_account=balance_account,
+            multicapture=multicapture,
+            webhook_users=[login.partition(":")[0] for login in webhook_logins],
+            checkout=Access(checkout_url, api_key),
+            management=Access(management_url, management_api_key),
+            transfers=Access(transfers_url, transfers_api_key),
+            reports=Access(self._reports_folder, reports_api_key),
+            balance_reports=Access(balance_reports_url, balance_reports_api_key),
+        )
         self._webhooks = WebhookReader(
             merchant_account=merchant_account,
             balance_account=balance_account,
             multicapture=multicapture,
+            fetches_balance_reports=bool(balance_reports_url),
             hmac_keys=hmac_keys,
             logins=webhook_logins,
         )
@@ -79,7 +100,7 @@ class AdyenProvider(Provider):
         try:
             return self._send(call)
         except AdyenError as error:
-            return _refusal(error) or _inconclusive(error)
+            return _refusal(call, error) or _inconclusive(error)
         except Exception as error:  # The SDK lets network errors through, and takes any 200 for a reply.
             return outcomes.unanswered(error)
 
@@ -114,11 +135,26 @@ class AdyenProvider(Provider):
         return self._webhooks.read(body, headers)
 
     def fetch_reports(self, cursor: str, *, since: datetime, now: datetime) -> Iterator[Download]:
-        if self._reports_url:
-            folder = f"{self._reports_url}/download/MerchantAccount/{self._merchant_account}"
-            yield from reports.download_ready(
-                folder, self._reports_api_key, first_batch=int(cursor or self._first_batch)
-            )
+        """The cursor holds the next settlement batch and, after a space, the next day of the accounting report."""
+        next_batch, _, next_day = cursor.partition(" ")
+        if self._reports_folder:
+            first_batch = int(next_batch or self._first_batch)
+            batches = reports.download_ready(self._reports_folder, self._reports_api_key, first_batch=first_batch)
+            for batch, name, chunks in batches:
+                next_batch = str(batch + 1)
+                yield Download(name=name, chunks=chunks, cursor=f"{next_batch} {next_day}")
+        if self._balance_reports_url:
+            first, today = date.fromisoformat(next_day) if next_day else since.date(), now.astimezone(UTC).date()
+            key = self._balance_reports_api_key
+            for day, content in accounting.download_days(self._balance_reports_url, key, first=first, today=today):
+                cursor = f"{next_batch} {day + timedelta(days=1)}"
+                yield Download(name=accounting.name_for(day), chunks=content, cursor=cursor)
+
+    def check_account(self, needs: Needs) -> Iterator[Check]:
+        return self._account.check(needs)
+
+    def fetch_report(self, name: str) -> Iterator[bytes]:
+        return accounting.download_named(self._balance_reports_url, self._balance_reports_api_key, name)
 
     @classmethod
     def minimum(cls, currency: str) -> int:
@@ -135,7 +171,7 @@ class AdyenProvider(Provider):
                 objects.authorization(call, reply, multicapture=self._multicapture), method=read_method(reply)
             )
         if call.kind is Kind.PAYOUT:
-            return objects.payout(self._transfers.transfer_funds(self._transfer(call), call.key).message)
+            return objects.payout(self._transfers.transfer_funds(self._transfer(call), call.idempotency_key).message)
         # Adyen receives every modification, valid or not, and gives its verdict by webhook.
         return Outcome(result=Result.PENDING, reference=self._modify(call).message["pspReference"])
 
@@ -178,32 +214,30 @@ class AdyenProvider(Provider):
         return api.refund_captured_payment(request, payment, call.key)
 
     def _transfer(self, call: Call) -> Json:
-        return {
+        request = {
             "balanceAccountId": self._balance_account,
             "reference": call.key,
             "amount": _amount(call.amount, call.currency),
-            "category": "bank",
-            "priority": "regular",
-            "counterparty": {"transferInstrumentId": call.payout_account},
         }
+        if objects.is_transfer_instrument(call.payout_account):  # It works if the merchant is the platform itself.
+            instrument = {"transferInstrumentId": call.payout_account}
+            return request | {"category": "bank", "priority": "regular", "counterparty": instrument}
+        return request | {"category": "internal", "counterparty": {"balanceAccountId": call.payout_account}}
 
     def _find(self, call: Call) -> Json | None:
         filters = {
             "balanceAccountId": self._balance_account,
             "reference": call.key,
-            "createdSince": _query_time(call.created_at - CLOCK_SKEW),
-            "createdUntil": _query_time(call.created_at + TRANSFER_SEARCH_SPAN),
+            "createdSince": objects.query_time(call.created_at - CLOCK_SKEW),
+            "createdUntil": objects.query_time(call.created_at + TRANSFER_SEARCH_SPAN),
         }
         found = self._transfers.get_all_transfers(query_parameters=filters).message.get("data", [])
-        return next((transfer for transfer in found if transfer.get("reference") == call.key), None)
+        ours = (transfer for transfer in found if transfer.get("reference") == call.key)
+        return next((transfer for transfer in ours if not objects.lacked_funds(transfer)), None)  # Of any earlier key.
 
 
 def _amount(amount: int, currency: str) -> Json:
     return {"value": UNITS.to_provider(amount, currency), "currency": currency}
-
-
-def _query_time(moment: datetime) -> str:
-    return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"  # The SDK would not escape the + of an offset.
 
 
 def _inconclusive(error: AdyenError) -> Outcome:
@@ -212,7 +246,7 @@ def _inconclusive(error: AdyenError) -> Outcome:
     return outcomes.inconclusive(error.status_code, error.headers, error.error_code)
 
 
-def _refusal(error: AdyenError) -> Outcome | None:
+def _refusal(call: Call, error: AdyenError) -> Outcome | None:
     """Adyen's own verdict on this request. Had the key moved money, that reply would have come instead."""
     if error.status_code not in (400, 422, 500) or not error.error_code:
         return None
@@ -224,4 +258,9 @@ def _refusal(error: AdyenError) -> Outcome | None:
         return Outcome(result=Result.FAILED_FOR_GOOD, code=UNSUPPORTED, detail=number)
     if error.status_code == 500:
         return None
-    return Outcome(result=Result.FAILED_FOR_GOOD, code=VALIDATION_CODES.get(number, "refused"), detail=number)
+    if any(field.get("name", "").startswith("counterparty") for field in error.message.get("invalidFields") or []):
+        code = "invalid_account"
+    else:
+        code = VALIDATION_CODES.get(number, "refused")
+    hint = f". {objects.WRONG_ACCOUNT}" if objects.is_transfer_instrument(call.payout_account) else ""
+    return Outcome(result=Result.FAILED_FOR_GOOD, code=code, detail=number + hint)

@@ -6,9 +6,8 @@ from decimal import Decimal
 from itertools import count
 
 from core.money import to_major
-from payments.providers.base import Download
 from payments.providers.reports.downloads import NoSuchReport, download
-from payments.providers.reports.lines import BadReport, Layout, Line, LineKind
+from payments.providers.reports.lines import BadReport, Layout, Line, LineKind, Scope
 from payments.providers.reports.spelling import Spelling, currency_of, name_of, quoted
 
 _WORDS = {
@@ -28,7 +27,7 @@ KINDS = {word.lower(): kind.value for kind, words in _WORDS.items() for word in 
 RATE_TOLERANCE = Decimal("0.0001")  # The rate is printed rounded.
 
 
-def _reader(spelling: Spelling) -> Callable[..., Line]:
+def _reader(spelling: Spelling, _account: str) -> Callable[..., Line]:
     amount_of = spelling.amount
     look_alikes: Counter[str] = Counter()
 
@@ -97,10 +96,11 @@ SETTLEMENT_DETAILS = Layout(
     ),
     optional=frozenset({"Exchange Rate", *_FEES, *_OURS}),
     reader=_reader,
+    scope=Scope.PAYMENTS,
 )
 
 
-def download_ready(folder_url: str, api_key: str, *, first_batch: int) -> Iterator[Download]:
+def download_ready(folder_url: str, api_key: str, *, first_batch: int) -> Iterator[tuple[int, str, Iterator[bytes]]]:
     """Batches are numbered without gaps, so the first that is not there is the one still open."""
     for batch in count(first_batch):
         name = f"settlement_detail_report_batch_{batch}.csv"
@@ -108,4 +108,4 @@ def download_ready(folder_url: str, api_key: str, *, first_batch: int) -> Iterat
             chunks = download(f"{folder_url}/{name}", {"X-API-Key": api_key})
         except NoSuchReport:
             return
-        yield Download(name=name, chunks=chunks, cursor=str(batch + 1))
+        yield batch, name, chunks

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from requests.structures import CaseInsensitiveDict
 
 from payments.providers.adyen import objects
+from payments.providers.adyen.accounting import REPORT_TYPE
 from payments.providers.adyen.declines import decline
 from payments.providers.adyen.events import DISPUTE_STEPS, ENDINGS, MODIFICATIONS, NO_MONEY, REVERSALS, Money
 from payments.providers.adyen.methods import read_method
@@ -27,6 +28,7 @@ from payments.providers.base import (
     Kind,
     OperationNotice,
     Outcome,
+    ReportReady,
     Result,
     Unclear,
 )
@@ -39,6 +41,7 @@ class WebhookReader:
     merchant_account: str
     balance_account: str
     multicapture: bool
+    fetches_balance_reports: bool
     hmac_keys: Sequence[str] = field(repr=False)
     logins: Sequence[str] = field(repr=False)
 
@@ -52,7 +55,7 @@ class WebhookReader:
             readings = (read_signed(json.dumps(item).encode(), partial(self._standard_notice, item)) for item in items)
             return list(chain.from_iterable(readings))
         if self._is_signed_whole(body, headers.get("HmacSignature", "")):
-            return read_signed(body, lambda: self._transfer_notice(json.loads(body)))
+            return read_signed(body, lambda: self._platform_notice(json.loads(body)))
         raise BadSignature("No HMAC key matches the signature.")
 
     def _signed_items(self, body: bytes) -> list[Json]:
@@ -128,15 +131,24 @@ class WebhookReader:
             held_since = datetime.fromisoformat(details.get("metadata.createdAt", item["eventDate"]))
         return objects.approval(reference, held_since=held_since, multicapture=self.multicapture)
 
+    def _platform_notice(self, event: Json) -> AnyNotice | None:
+        if event["type"].startswith("balancePlatform.transfer."):
+            return self._transfer_notice(event)
+        is_report = event["type"] == "balancePlatform.report.created"
+        if is_report and self.fetches_balance_reports and event["data"]["reportType"] == REPORT_TYPE:
+            name, moment = event["data"]["fileName"], event["data"].get("creationDate") or event["timestamp"]
+            return ReportReady(id=f"{name}:{moment}", occurred_at=datetime.fromisoformat(moment), name=name)
+        return None
+
     def _transfer_notice(self, event: Json) -> AnyNotice | None:
-        if not event["type"].startswith("balancePlatform.transfer."):
-            return None
         transfer = event["data"]
-        account = transfer.get("balanceAccount", {}).get("id")
-        if (account, transfer["category"], transfer.get("direction")) != (self.balance_account, "bank", "outgoing"):
+        # An internal transfer has a second leg, in the merchant's account, with another ID and the same reference.
+        leg = transfer.get("balanceAccount", {}).get("id"), transfer.get("direction")
+        if leg != (self.balance_account, "outgoing") or transfer["category"] not in ("internal", "bank"):
             return None
         outcome = objects.payout(transfer)
-        if outcome.result is Result.PENDING:
+        # A want of funds may be about an earlier key, so only the reply or a look-up leads to the next one.
+        if outcome.result in (Result.PENDING, Result.KEY_REFUSED):
             return None
         return OperationNotice(
             id=f"{transfer['id']}:{transfer['status']}",

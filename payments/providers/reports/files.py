@@ -10,6 +10,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import TextIO
 
+from payments.providers.adyen.accounting import ACCOUNTING
 from payments.providers.adyen.reports import SETTLEMENT_DETAILS
 from payments.providers.reports.lines import BadReport, Layout, Line
 from payments.providers.reports.spelling import Spelling, quoted
@@ -17,7 +18,7 @@ from payments.providers.stripe.reports import BALANCE_HISTORY, ITEMIZED
 
 Progress = Callable[[float], object]  # Is given the share of the file that is read.
 ROWS_BETWEEN_PROGRESS = 50_000
-LAYOUTS = (ITEMIZED, BALANCE_HISTORY, SETTLEMENT_DETAILS)
+LAYOUTS = (ITEMIZED, BALANCE_HISTORY, SETTLEMENT_DETAILS, ACCOUNTING)
 DELIMITERS = ",;\t|"
 MOST_LINES_ABOVE_HEADER = 50
 MOST_PROBLEMS_SHOWN = 10
@@ -29,8 +30,8 @@ _ROUNDED_REFERENCE = re.compile(r"[0-9][.,][0-9]+E\+[0-9]+")
 
 
 class ReportFile:
-    def __init__(self, path: Path, *, today: date, dates: str = "", decimal_mark: str = "") -> None:
-        self.path = path
+    def __init__(self, path: Path, *, today: date, account: str = "", dates: str = "", decimal_mark: str = "") -> None:
+        self.path, self._account = path, account
         self.layout, self._delimiter, self._header_line, self._header = self._find_header()
         self._positions = [_position(self._header, column) for column in self.layout.columns]
         self._amount_positions = [at for at in self._positions[1 : 1 + len(self.layout.amounts)] if at >= 0]
@@ -46,7 +47,7 @@ class ReportFile:
     def lines(self, progress: Progress = float) -> Iterator[tuple[int, Line]]:
         """Each with its line number. Raises at the end if any could not be read, so keep none until then."""
         problems: list[str] = []
-        read, pick = self.layout.reader(self._spelling), itemgetter(*self._positions)
+        read, pick = self.layout.reader(self._spelling, self._account), itemgetter(*self._positions)
         for number, cells in self._rows(progress):
             try:
                 line = self._line(number, cells, pick, read)
@@ -61,7 +62,7 @@ class ReportFile:
         if problems:
             raise BadReport("\n".join(problems))
 
-    def _line(self, number: int, cells: list[str], pick: itemgetter, read: Callable[..., Line]) -> Line | None:
+    def _line(self, number: int, cells: list[str], pick: itemgetter, read: Callable[..., Line | None]) -> Line | None:
         try:
             if len(cells) != len(self._header):
                 raise BadReport(f"it has {len(cells)} cells, and the header has {len(self._header)}")
@@ -73,6 +74,8 @@ class ReportFile:
             if not _TOTAL.fullmatch(first):
                 raise
             self._check_total(number, cells)
+            return None
+        if not line:
             return None
         text = f"{line.key} {line.type} {line.batch} {line.payment_reference} {line.reference} {line.our_key}"
         if len(text.encode()) > LONGEST_TEXT_BYTES or "\0" in text:

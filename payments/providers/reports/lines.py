@@ -31,6 +31,14 @@ class LineKind(StrEnum):
     UNKNOWN = "unknown"
 
 
+class Scope(StrEnum):
+    """Which of our movements a report should hold."""
+
+    ALL = ""
+    PAYMENTS = "payments"
+    PAYOUTS = "payouts"
+
+
 class Line(Struct, gc=False):
     """Amounts are in ISO 4217 minor units. All but the fee are positive for money that comes to us."""
 
@@ -60,8 +68,10 @@ class Layout:
     amounts: tuple[str, ...]
     texts: tuple[str, ...]
     optional: frozenset[str]
-    # Given the file's `Spelling`, returns what makes a `Line` of the day, the amounts and the texts, in that order.
-    reader: Callable[[Any], Callable[..., Line]]
+    # Given the file's `Spelling` and our account's ID, returns what makes a `Line` of the day, the amounts and the
+    # texts, in that order. That gives None for a row which does not change our balance.
+    reader: Callable[[Any, str], Callable[..., Line | None]]
+    scope: Scope = Scope.ALL
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -25,7 +25,7 @@ KINDS = {word: kind.value for kind, words in _WORDS.items() for word in words.sp
 _OUR_KEYS = [f"{made}_metadata[{OPERATION}]" for made in ("payment", "refund", "transfer")]
 
 
-def _reader(spelling: Spelling) -> Callable[..., Line]:
+def _reader(spelling: Spelling, _account: str) -> Callable[..., Line]:
     amount_of = spelling.amount
 
     def read(cells: list[str]) -> Line:

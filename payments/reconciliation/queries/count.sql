@@ -12,11 +12,13 @@ WITH differing_payouts AS (
     -- No report has these.
     SELECT cause FROM reconciliation_break
     WHERE subledger = %(subledger)s AND status = 'open' AND kind = 'ours_only' AND day BETWEEN %(first_day)s AND %(last_day)s
+      AND %(scope)s IN ('', CASE WHEN entry = ANY (%(open_payouts)s::bigint[]) THEN 'payouts' ELSE 'payments' END)
     UNION ALL
     -- Another report has these, and this one should have had them too.
     SELECT cause FROM reconciliation_row r
     WHERE subledger = %(subledger)s AND problem = '' AND cause IS NOT NULL AND report_id <> %(report)s
       AND day BETWEEN %(first_day)s AND least(%(last_day)s, %(due_until)s)
+      AND %(scope)s IN ('', CASE WHEN kind IN ('payout', 'payout_failed') THEN 'payouts' ELSE 'payments' END)
       AND ('' IN (TABLE batches) OR batch IN (TABLE batches))
       AND NOT EXISTS (SELECT FROM staged s WHERE s.key = r.key)
       AND NOT EXISTS (SELECT FROM unmatched u WHERE u.cause = r.cause)

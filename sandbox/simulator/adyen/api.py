@@ -9,12 +9,13 @@ from urllib.parse import parse_qsl
 import msgspec
 
 from sandbox.simulator import cards, payouts, reports, tokens, units
-from sandbox.simulator.adyen import objects, params
+from sandbox.simulator.adyen import accounting, objects, params
+from sandbox.simulator.adyen.account import AccountPages
 from sandbox.simulator.books import new_id
 from sandbox.simulator.records import Change, ChangeKind, Payment, Payout, Subject
 from sandbox.simulator.wire import Endpoint, Json, Problem, Rejected, Reply, Request, Wire
 
-C = TypeVar("C", bound=params.Checkout)
+C = TypeVar("C", bound=params.AtMerchant)
 
 PROBLEMS: dict[Problem, tuple[int, str, str]] = {
     "invalid": (400, "702", "validation"),
@@ -24,6 +25,9 @@ PROBLEMS: dict[Problem, tuple[int, str, str]] = {
     "internal": (500, "904", "internal"),
     "unavailable": (503, "703", "internal"),
 }
+# The key of each API, by the first part of its path. Any other API takes `api_key`.
+COMPANY_KEYS = {"checkout": "api_key", "management": "management_api_key", "reports": "reports_api_key"}
+PLATFORM_KEYS = {"btl": "transfers_api_key", "bcl": "transfers_api_key", "balanceplatform": "balance_reports_api_key"}
 REPORT_PATH = "/reports/download/MerchantAccount/{}/settlement_detail_report_batch_{{id}}.csv"
 
 
@@ -34,6 +38,8 @@ class AdyenWire(Wire):
 
     def endpoints(self) -> list[tuple[str, str, Endpoint]]:
         return [
+            *AccountPages(self).endpoints(),
+            ("POST", "/checkout/v72/paymentMethods", self.payment_methods),
             ("POST", "/checkout/v72/payments", self.create_payment),
             ("POST", "/checkout/v72/payments/{id}/amountUpdates", partial(self.modify, "increment")),
             ("POST", "/checkout/v72/payments/{id}/captures", partial(self.modify, "capture")),
@@ -44,6 +50,7 @@ class AdyenWire(Wire):
             ("GET", "/btl/v4/transfers", self.find_transfers),
             ("GET", "/btl/v4/transfers/{id}", self.get_transfer),
             ("GET", REPORT_PATH.format(self.settings["merchant_account"]), self.download_report),
+            ("GET", f"{accounting.FOLDER}/{{id}}", self.download_accounting_report),
         ]
 
     def download_report(self, request: Request) -> Reply:
@@ -52,8 +59,29 @@ class AdyenWire(Wire):
             return _error(404, "000", "validation", "Not found")
         return Reply(200, reports.write(self, batch, reports.COLUMNS[self.name]))
 
+    def download_accounting_report(self, request: Request) -> Reply:
+        text = accounting.of_day(self, request.id)
+        return Reply(200, text) if text else _error(404, "000", "validation", "Not found")
+
     def admits(self, headers: Mapping[str, str]) -> bool:
-        return headers.get("X-API-Key") == self.settings["api_key"]
+        return bool(self._key_name(headers))
+
+    def forbids(self, path: str, headers: Mapping[str, str]) -> Reply | None:
+        """On a full account, the Checkout key has every role."""
+        api, given = path.split("/")[2], self._key_name(headers)
+        if given == (COMPANY_KEYS | PLATFORM_KEYS).get(api, "api_key") or (given == "api_key" and not self._is_plain):
+            return None
+        if (api in PLATFORM_KEYS) != (given in PLATFORM_KEYS.values()):
+            return self.problem("unauthorized")
+        return _error(403, "010", "security", "Not allowed")
+
+    def _key_name(self, headers: Mapping[str, str]) -> str:
+        names = (name for name in self.settings if name.endswith("api_key"))
+        return next((name for name in names if self.settings[name] == headers.get("X-API-Key")), "")
+
+    @property
+    def _is_plain(self) -> bool:
+        return self.books.account(self.name).plain
 
     def parse(self, body: str, query: str) -> Json:
         return msgspec.json.decode(body, type=dict) if body else dict(parse_qsl(query))
@@ -61,7 +89,7 @@ class AdyenWire(Wire):
     def token_of(self, request: Request) -> str:
         if payment := self.books.payments.get(request.id):
             return payment.token
-        for parent, name in (("paymentMethod", "storedPaymentMethodId"), ("counterparty", "transferInstrumentId")):
+        for parent, name in (("paymentMethod", "storedPaymentMethodId"), ("counterparty", "balanceAccountId")):
             with suppress(KeyError, TypeError):
                 return str(request.params[parent][name])
         return ""
@@ -78,12 +106,20 @@ class AdyenWire(Wire):
             headers["HmacSignature"] = objects.sign(body, self.settings)
         return headers
 
+    def payment_methods(self, request: Request) -> Reply:
+        asked = self._read(request, params.ListMethods)
+        cards_are_taken = not asked.amount or self._takes(asked.amount)
+        return Reply(200, {"paymentMethods": [{"type": "scheme", "name": "Cards"}] if cards_are_taken else []})
+
+    def _takes(self, amount: params.Amount) -> bool:
+        return amount.currency in (self.books.account(self.name).currencies or [amount.currency])
+
     def create_payment(self, request: Request) -> Reply:
         asked = self._read(request, params.CreatePayment)
         token = asked.payment_method.stored_payment_method_id
         if tokens.family(token) not in tokens.CARDS:
             raise Rejected(_error(422, "800", "validation", "Contract not found"))
-        if tokens.behaviour_of(token).unsupported:
+        if tokens.behaviour_of(token).unsupported or not self._takes(asked.amount):
             raise Rejected(_error(500, "905_1", "configuration", "Could not find an acquirer account"))
         payment = Payment(
             id=new_id(self.name, ""),
@@ -122,9 +158,13 @@ class AdyenWire(Wire):
 
     def create_transfer(self, request: Request) -> Reply:
         asked = msgspec.convert(request.params, params.CreateTransfer)
-        account = asked.counterparty.transfer_instrument_id
-        if tokens.family(account) not in tokens.ACCOUNTS or not self._is_ours(asked.balance_account_id):
-            raise Rejected(_transfer_error("Invalid transfer information provided"))
+        if not self._is_ours(asked.balance_account_id):
+            raise Rejected(_invalid_field("balanceAccountId", asked.balance_account_id))
+        if asked.category == "bank":
+            if (account := asked.counterparty.transfer_instrument_id) != tokens.OWN_INSTRUMENT or not asked.priority:
+                raise Rejected(_invalid_field("counterparty.transferInstrumentId", account))
+        elif tokens.family(account := asked.counterparty.balance_account_id) not in tokens.ACCOUNTS:
+            raise Rejected(_invalid_field("counterparty.balanceAccountId", account))
         payout = Payout(
             id=new_id(self.name, ""),
             provider=self.name,
@@ -133,8 +173,12 @@ class AdyenWire(Wire):
             amount=_amount(asked.amount),
             currency=asked.amount.currency,
             created_at=self.books.now,
+            category=asked.category,
         )
+        payout.unfunded = not reports.can_pay_out(self, payout.amount, payout.currency)
         payouts.pay_out(self.books, payout)
+        if tokens.behaviour_of(account).pending_for:
+            return Reply(202, {**objects.transfer(payout, self.settings), "status": "received", "reason": "pending"})
         # The reply shows the step before the booking, which only a webhook or a read tells of.
         status = "authorised" if payout.status == "booked" else payout.status
         return Reply(200, {**objects.transfer(payout, self.settings), "status": status})
@@ -187,7 +231,8 @@ class AdyenWire(Wire):
         else:
             change.refusal = cards.refusal_of(payment, change)
         if payment and not change.refusal:
-            cards.apply(self.books, payment, change)
+            # Unless Adyen has turned on multiple partial captures, the first capture releases the rest.
+            cards.apply(self.books, payment, change, final=self._is_plain)
         else:
             change.status = "refused"
             self.books.announce(change)
@@ -206,8 +251,13 @@ def _error(status: int, code: str, error_type: str, message: str) -> Reply:
     return Reply(status, {"status": status, "errorCode": code, "errorType": error_type, "message": message})
 
 
-def _transfer_error(message: str) -> Reply:
+def _transfer_error(message: str, **more: object) -> Reply:
     return Reply(
         422,
-        {"status": 422, "errorCode": "30_081", "type": "about:blank", "title": message, "detail": message},
+        {"status": 422, "errorCode": "30_081", "type": "about:blank", "title": message, "detail": message, **more},
     )
+
+
+def _invalid_field(name: str, value: str) -> Reply:
+    field = {"name": name, "value": value, "message": "Not valid for this balance account"}
+    return _transfer_error("Invalid transfer information provided", invalidFields=[field])

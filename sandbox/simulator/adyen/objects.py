@@ -5,9 +5,10 @@ from base64 import b64encode
 from datetime import datetime
 
 from sandbox.simulator import methods, units
+from sandbox.simulator.adyen.accounting import FOLDER
 from sandbox.simulator.books import Books
 from sandbox.simulator.disputes import TIME_TO_RESPOND
-from sandbox.simulator.records import Change, Dispute, Money, Payment, Payout, Subject
+from sandbox.simulator.records import Change, DailyReport, Dispute, Money, Payment, Payout, Subject
 from sandbox.simulator.tokens import behaviour_of
 from sandbox.simulator.wire import Json
 
@@ -77,7 +78,8 @@ def payment_reply(payment: Payment, origin: str) -> Json:
 
 
 def transfer(payout: Payout, settings: Json) -> Json:
-    reasons = {"booked": "approved", "refused": "amountLimitExceeded"}
+    category = payout.category or "bank"
+    reasons = {"booked": "approved", "refused": "notEnoughBalance" if payout.unfunded else "amountLimitExceeded"}
     return {
         "id": payout.id,
         "status": payout.status,
@@ -85,11 +87,11 @@ def transfer(payout: Payout, settings: Json) -> Json:
         "reference": payout.key,
         "amount": amount(payout),
         "balanceAccount": {"id": settings["balance_account"]},
-        "category": "bank",
-        "counterparty": {"transferInstrumentId": payout.token},
+        "category": category,
+        "counterparty": {"balanceAccountId" if category == "internal" else "transferInstrumentId": payout.token},
         "createdAt": _time(payout.created_at),
         "direction": "outgoing",
-        "type": "bankTransfer",
+        "type": f"{category}Transfer",
     }
 
 
@@ -99,14 +101,20 @@ def webhooks(books: Books, subject: Subject, settings: Json) -> list[Json]:
         case Payout():
             sequence_number = 2 if subject.status in ("failed", "returned") else 1
             data = {**transfer(subject, settings), "updatedAt": now, "sequenceNumber": sequence_number}
-            return [
-                {
-                    "type": "balancePlatform.transfer.updated",
-                    "environment": "test",
-                    "timestamp": now,
-                    "data": data,
-                }
-            ]
+            legs = [data]
+            if subject.category == "internal" and subject.status != "refused":
+                theirs = {"id": f"T{subject.id}", "direction": "incoming", "balanceAccount": {"id": subject.token}}
+                legs.insert(0, data | theirs | {"counterparty": {"balanceAccountId": settings["balance_account"]}})
+            return [_platform_event("transfer.updated", leg, now) for leg in legs]
+        case DailyReport():
+            report = {
+                "fileName": subject.id,
+                "reportType": "balanceplatform_accounting_report",
+                "creationDate": now,
+                # The simulator does not know its own host.
+                "downloadUrl": f"https://balanceplatform.invalid{FOLDER}/{subject.id}",
+            }
+            return [_platform_event("report.created", report, now)]
         case Change(status="pending"):
             return []
         case Payment():
@@ -134,6 +142,10 @@ def webhooks(books: Books, subject: Subject, settings: Json) -> list[Json]:
     )
     item["additionalData"]["hmacSignature"] = sign(":".join(signed), settings)
     return [{"live": "false", "notificationItems": [{"NotificationRequestItem": item}]}]
+
+
+def _platform_event(name: str, data: Json, now: str) -> Json:
+    return {"type": f"balancePlatform.{name}", "environment": "test", "timestamp": now, "data": data}
 
 
 def _payment_item(payment: Payment) -> Json:

@@ -17,8 +17,15 @@ class Amount(Params, kw_only=True):
     currency: str
 
 
-class Checkout(Params, kw_only=True):
+class AtMerchant(Params, kw_only=True):
     merchant_account: str
+
+
+class ListMethods(AtMerchant, kw_only=True):
+    amount: Amount | None = None
+
+
+class Checkout(AtMerchant, kw_only=True):
     reference: Reference
 
 
@@ -48,20 +55,21 @@ class CancelByReference(Checkout, kw_only=True):
 
 
 class Counterparty(Params, kw_only=True):
-    transfer_instrument_id: str
+    transfer_instrument_id: str = ""
+    balance_account_id: str = ""
 
 
 class CreateTransfer(Params, kw_only=True):
     amount: Amount
     balance_account_id: str
-    category: Literal["bank"]
+    category: Literal["bank", "internal"]
     counterparty: Counterparty
-    priority: Literal["regular"]
+    priority: Literal["regular"] | None = None
     reference: Reference
 
 
 class FindTransfers(Params, kw_only=True):
     balance_account_id: str
-    reference: Reference
+    reference: Reference = ""
     created_since: datetime
     created_until: datetime

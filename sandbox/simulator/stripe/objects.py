@@ -3,7 +3,7 @@
 from sandbox.simulator import methods, units
 from sandbox.simulator.books import Books, new_id
 from sandbox.simulator.disputes import TIME_TO_RESPOND
-from sandbox.simulator.records import Change, Dispute, Money, Payment, Payout, Subject
+from sandbox.simulator.records import Change, DailyReport, Dispute, Money, Payment, Payout, Subject
 from sandbox.simulator.wire import Json
 
 API_VERSION = "2026-12-16.endive"
@@ -178,6 +178,8 @@ def events(books: Books, subject: Subject) -> list[Json]:
         return event(f"payment_intent.{step}", body)
 
     match subject:
+        case DailyReport():  # Stripe's reports are asked for.
+            return []
         case Payment(status="held" | "captured"):
             return event("charge.succeeded", charge(subject))
         case Payment(status="declined"):

@@ -11,9 +11,12 @@ def rig_parts(tmp_path_factory):
         yield url, data_dir, receiver
 
 
-@pytest.fixture(params=["stripe", "adyen"])
+@pytest.fixture(params=["stripe", "adyen", "adyen-plain"])
 def rig(request, rig_parts):
-    rig = Rig(request.param, *rig_parts)
+    name, _, plain = request.param.partition("-")
+    rig = Rig(name, *rig_parts)
     rig.control("reset")
+    if plain:
+        rig.make_plain()
     rig.receiver.received, rig.receiver.status = [], 200
     return rig

@@ -10,7 +10,7 @@ import pytest
 import requests
 
 from payments.providers.adyen import AdyenProvider
-from payments.providers.base import Call, Kind, OperationNotice, Result
+from payments.providers.base import Call, Kind, OperationNotice, ReportReady, Result
 from payments.providers.stripe import StripeProvider
 from sandbox.clock import MovableClock
 from sandbox.simulator.credentials import provider_settings
@@ -19,6 +19,7 @@ SECRET = secrets.token_hex()
 ADAPTERS = {"stripe": StripeProvider, "adyen": AdyenProvider}
 
 stripe_only = pytest.mark.parametrize("rig", ["stripe"], indirect=True)
+full_accounts = pytest.mark.parametrize("rig", ["stripe", "adyen"], indirect=True)
 adyen_only = pytest.mark.parametrize("rig", ["adyen"], indirect=True)
 
 
@@ -53,6 +54,12 @@ class Rig:
         self.name, self.url, self.receiver = name, url, receiver
         self.clock = MovableClock(data_dir)
         self.settings = provider_settings(SECRET, url)[name]
+        self.provider = self.adapter()
+
+    def make_plain(self):
+        """An account with none of the provider's extras, and the settings that production has by default."""
+        self.control("accounts", provider=self.name, plain=True)
+        self.settings |= {name: False for name, value in self.settings.items() if value is True}
         self.provider = self.adapter()
 
     def adapter(self, **changes):
@@ -91,7 +98,8 @@ class Rig:
 
     def delivered(self):
         deliveries, self.receiver.received = self.receiver.received, []
-        return [notice for delivery in deliveries for notice in self.provider.read_webhook(*delivery)]
+        notices = (notice for delivery in deliveries for notice in self.provider.read_webhook(*delivery))
+        return [notice for notice in notices if not isinstance(notice, ReportReady)]
 
     def post(self, path, **body):
         return requests.post(f"{self.url}/_sim/{path}", json=body)

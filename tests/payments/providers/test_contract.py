@@ -6,7 +6,7 @@ import pytest
 import requests
 
 from payments.providers.base import DisputeStatus, HoldEnded, Kind, Result
-from tests.payments.providers.rig import adyen_only, stripe_only
+from tests.payments.providers.rig import adyen_only, full_accounts, stripe_only
 
 
 @pytest.mark.parametrize("capture", [True, False])
@@ -26,6 +26,7 @@ def test_the_webhook_of_an_authorization_says_what_the_reply_says(rig, token, ca
     assert not notice.reversal
 
 
+@full_accounts
 def test_a_hold_grows_is_captured_in_parts_released_and_refunded(rig):
     payment = rig.finish(rig.hold())
     assert (payment.result, payment.multicapture, payment.incremental) == (Result.SUCCEEDED, True, True)
@@ -49,7 +50,7 @@ def test_a_final_capture_releases_the_rest_where_the_adapter_says_so(rig):
     payment = rig.finish(rig.hold())
     rig.provider.send(rig.change(Kind.CAPTURE, payment, 400, final=True))
     ended = [notice for notice in rig.notices(days=8) if isinstance(notice, HoldEnded)]
-    assert len(ended) == (0 if rig.provider.final_capture_releases else 1)
+    assert len(ended) == (1 if payment.multicapture and not rig.provider.final_capture_releases else 0)
 
 
 @pytest.mark.parametrize(("kind", "amount"), [(Kind.CAPTURE, 1001), (Kind.REFUND, 1), (Kind.INCREMENT, 100)])
@@ -74,6 +75,7 @@ def test_a_card_may_allow_only_one_capture(rig):
     assert rig.notices(days=8) == []
 
 
+@full_accounts
 @pytest.mark.parametrize("captured", [0, 400])
 def test_a_hold_expires_after_seven_days(rig, captured):
     payment = rig.finish(rig.hold())

@@ -28,7 +28,8 @@ def test_every_call_is_lost_once_and_moves_money_once(rig, fault):
     payment = lose_then_finish(rig.hold(f"tok_{fault}"))
     lose_then_finish(rig.change(Kind.INCREMENT, payment, 100))
     lose_then_finish(rig.change(Kind.CAPTURE, payment, 600))
-    lose_then_finish(rig.change(Kind.CANCEL, payment, 500, captured_before=600))
+    if payment.multicapture:  # Otherwise the capture has released the rest.
+        lose_then_finish(rig.change(Kind.CANCEL, payment, 500, captured_before=600))
     lose_then_finish(rig.change(Kind.REFUND, payment, 200))
     lose_then_finish(rig.call(Kind.PAYOUT, 300, payout_account=f"acct_{fault}"))
     assert rig.moved() == [("capture", 600), ("refund", 200), ("payout", 300)]

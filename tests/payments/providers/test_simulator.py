@@ -117,7 +117,7 @@ def test_a_later_report_holds_the_earlier_one_and_adds_up(rig):
         rig.control(f"disputes/{dispute['id']}", result=result)
     rig.finish(rig.call(Kind.PAYOUT, 3000, payout_account="acct_ok"))
     rows = report()
-    assert (rows[:1], len(rows)) == (earlier, 6)
+    assert (rows[:1], len(rows)) == (earlier, 6 if rig.name == "stripe" else 5)  # Adyen reports payouts apart.
     if rig.name == "stripe":
         assert (rows[0]["source_id"], rows[0]["payment_intent_id"]) == (
             payment.charge_reference,
@@ -126,7 +126,7 @@ def test_a_later_report_holds_the_earlier_one_and_adds_up(rig):
         assert sum(Decimal(row["net"]) for row in rows) == Decimal("22.10")
     else:
         assert (rows[0]["Psp Reference"], rows[4]["Type"]) == (payment.reference, "SecondChargeback")
-        assert sum(Decimal(row["Net Credit (NC)"] or 0) - Decimal(row["Net Debit (NC)"] or 0) for row in rows) == 38
+        assert sum(Decimal(row["Net Credit (NC)"] or 0) - Decimal(row["Net Debit (NC)"] or 0) for row in rows) == 68
 
 
 @stripe_only

@@ -70,7 +70,7 @@ def test_stripes_vector_is_signed_for_five_minutes(rig, monkeypatch):
 def test_a_delivery_that_was_changed_is_refused(rig, kind):
     rig.provider.send(rig.call(kind, token="tok_ok", payout_account="acct_ok"))
     rig.control("tick")
-    [(body, headers)] = rig.receiver.received
+    [(body, headers)] = [each for each in rig.receiver.received if b'"incoming"' not in each[0]]
     assert rig.provider.read_webhook(body, headers)
     proof = "Stripe-Signature" if rig.name == "stripe" else "Authorization"
     for changed in [
@@ -95,7 +95,8 @@ def test_adyen_items_that_are_not_about_our_money_are_dropped(rig):
     assert len(read_adyen(rig, *others, ADYEN_ITEM)) == 1
     rig.provider.send(rig.call(Kind.PAYOUT, payout_account="acct_ok"))
     rig.control("tick")
-    assert rig.adapter(balance_account="BA_OTHER").read_webhook(*rig.receiver.received[0]) == []
+    other = rig.adapter(balance_account="BA_OTHER")
+    assert [other.read_webhook(*leg) for leg in rig.receiver.received] == [[], []]
 
 
 @adyen_only

@@ -33,8 +33,8 @@ class Finance:
         Merchant.objects.update(payout_provider=self.world.provider)
         assert self.world.post("payouts", {"merchant": "shop", "amount": amount, "currency": "EUR"}).http == 201
 
-    def download(self):
-        text = requests.get(f"{settings.SIMULATOR_URL}/_sim/reports/{self.world.provider}", timeout=60).text
+    def download(self, name=""):
+        text = requests.get(f"{settings.SIMULATOR_URL}/_sim/reports/{name or self.world.provider}", timeout=60).text
         return list(csv.DictReader(io.StringIO(text)))
 
     def save(self, rows):

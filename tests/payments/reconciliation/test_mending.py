@@ -132,7 +132,9 @@ def test_a_payout_that_came_back(world, provider, finance, intercepted):
     Merchant.objects.update(payout_account="acct_returned")
     finance.pay_out(3000)
     finance.reconcile()
+    finance.reconcile(finance.download(payouts := {"stripe": "stripe", "adyen": "adyen/accounting"}[provider]))
     world.set_clock(world.now + timedelta(days=3))
+    finance.reconcile(finance.download(payouts))
     assert_mended(world, finance, intercepted)
     assert world.funds() == (0, 0, 5000, 0)
 
