@@ -64,14 +64,12 @@ def add_capture(tx: Transaction, payment: Payment, amount: int, reference: str =
 
 
 def add_refund(tx: Transaction, payment: Payment, amount: int, reference: str) -> Operation:
-    """No provider refunds more than it captured, so an earlier refund that this leaves no room for has to fail first.
-
-    Were both counted, a plan would charge its guest for the excess.
-    """
+    """No provider refunds more than it captured, so an earlier refund that this leaves no room for is bound to fail."""
     for queued in reversed(Operation.of(tx, payment, kind=Kind.REFUND, status=Status.QUEUED)):
         if payment.all_refunds + amount > payment.captured:
             outcomes.record(tx, queued, outcomes.failure("already_refunded"))
-    if payment.all_refunds and payment.all_refunds + amount > payment.captured:
+    is_excess = payment.all_refunds and payment.all_refunds + amount > payment.captured
+    if is_excess and payment.product == Payment.Product.PLAN:  # It would charge its guest for the excess.
         raise Unmatched("It leaves no room for an earlier refund, whose failure we have yet to hear of.")
     return add(tx, payment, Kind.REFUND, amount, reference)
 
