@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,9 @@ Check = Callable[[Transaction, Payment, int, dict[str, RiskRule]], bool]
 
 # With no exchange rates here, the default cap knows only which currencies have a large unit.
 LARGE_UNITS = frozenset(["AUD", "BHD", "CAD", "CHF", "EUR", "GBP", "JOD", "NZD", "SGD", "USD"])
-CARD_FACTS = (Path(__file__).parent / "queries" / "card_facts.sql").read_text()
+QUERIES = Path(__file__).parent / "queries"
+RULES = (QUERIES / "card_rules.sql").read_text()
+RULES_AND_PAYMENTS = f"{RULES} UNION ALL {(QUERIES / 'card_payments.sql').read_text()}"
 
 
 @dataclass
@@ -36,22 +39,24 @@ class CardFacts:
     fingerprints: dict[tuple[str, str], str] = field(default_factory=dict)  # By provider and token.
 
 
-def _facts(tx: Transaction, subject: str) -> CardFacts:
-    return tx.read_once("card facts", subject, _read_facts)
+def _facts(tx: Transaction, payment: Payment, subject: str) -> CardFacts:
+    # Only the velocity rule counts payments. That reads every shard of a cluster, which a scheduled charge is spared.
+    query = RULES_AND_PAYMENTS if payment.cardholder_present else RULES
+    return tx.read_once(query, subject, partial(_read_facts, query))
 
 
-def _read_facts(subjects: set[str]) -> dict[str, CardFacts]:
+def _read_facts(query: str, subjects: set[str]) -> dict[str, CardFacts]:
     facts = CardFacts()
-    _add_facts(facts, subjects)
+    _add_facts(facts, query, subjects)
     if facts.fingerprints:
-        _add_facts(facts, set(facts.fingerprints.values()))
+        _add_facts(facts, query, set(facts.fingerprints.values()))
     return dict.fromkeys(subjects, facts)
 
 
-def _add_facts(facts: CardFacts, subjects: set[str]) -> None:
+def _add_facts(facts: CardFacts, query: str, subjects: set[str]) -> None:
     facts.subjects |= subjects
     with connection.cursor() as cursor:
-        cursor.execute(CARD_FACTS, {"subjects": list(subjects), "since": clock.now() - timedelta(hours=1)})
+        cursor.execute(query, {"subjects": list(subjects), "since": clock.now() - timedelta(hours=1)})
         for kind, subject, number, whose, fingerprint in cursor.fetchall():
             if kind == "block_list":
                 facts.has_block_list = True
@@ -88,22 +93,24 @@ def velocity(tx: Transaction, payment: Payment, amount: int, rules: dict[str, Ri
         return False
     token = "" if payment.screening else payment.token  # It was counted when the payment was made.
     card = payment.fingerprint
+    recent = partial(_recent, tx, payment)
     # The token's lock is enough until the card has a second token, unless staff have set a limit, which may be 1.
-    if card and (_recent(tx, card, token) > _recent(tx, token) or RiskRule.Kind.VELOCITY in rules):
+    if card and (recent(card, token) > recent(token) or RiskRule.Kind.VELOCITY in rules):
         tx.lock(_card_lock(card))
     limit = _limit(rules, RiskRule.Kind.VELOCITY, settings.CARD_PAYMENTS_PER_HOUR)
-    if max(_recent(tx, token), _recent(tx, card, token)) >= limit:
+    if max(recent(token), recent(card, token)) >= limit:
         return True
     for subject in filter(None, [token, card]):
         tx.add_to_total("recent payments", subject, 1)
     return False
 
 
-def _recent(tx: Transaction, subject: str, token: str = "") -> int:
+def _recent(tx: Transaction, payment: Payment, subject: str, token: str = "") -> int:
     """The last hour's payments, with those not yet written. The facts of a card's `token` may have them already."""
     if not subject:
         return 0
-    facts = _facts(tx, token if token and subject in _facts(tx, token).subjects else subject)
+    is_read = token and subject in _facts(tx, payment, token).subjects
+    facts = _facts(tx, payment, token if is_read else subject)
     return facts.last_hour[subject] + tx.total("recent payments", subject, lambda _: {})
 
 
@@ -116,7 +123,7 @@ def screen(tx: Transaction, payment: Payment) -> str:
     """Judges a new payment. Where its card is not known yet, it notes when to judge that."""
     if payment.cardholder_present:
         tx.lock(_card_lock(payment.token))
-    facts = _facts(tx, payment.token)
+    facts = _facts(tx, payment, payment.token)
     is_listed = facts.has_block_list or bool(payment.barred_cards)
     payment.fingerprint = facts.fingerprints.get((payment.provider, payment.token), "")
     has_limit = payment.cardholder_present and RiskRule.Kind.VELOCITY in _applying(payment, facts.rules)
@@ -133,15 +140,17 @@ def screen(tx: Transaction, payment: Payment) -> str:
 
 def objection(tx: Transaction, payment: Payment, amount: int) -> str:
     """The name of the first check that objects, if any does."""
-    facts = _facts(tx, payment.token)
-    rules = [*facts.rules, *(_facts(tx, payment.customer).rules if facts.has_block_list and payment.customer else [])]
-    applying = _applying(payment, [*rules, *_blocks_on_card(tx, payment, facts)])
+    facts = _facts(tx, payment, payment.token)
+    rules = [*facts.rules, *_blocks_on_card(tx, payment, facts)]
+    if facts.has_block_list and payment.customer:
+        rules += _facts(tx, payment, payment.customer).rules
+    applying = _applying(payment, rules)
     return next((name for name, check in CHECKS.items() if check(tx, payment, amount, applying)), "")
 
 
 def objection_to_card(tx: Transaction, payment: Payment) -> str:
     """As `objection`, for a payment whose fingerprint has just been learnt, and is not stored yet."""
-    facts = _facts(tx, payment.fingerprint)
+    facts = _facts(tx, payment, payment.fingerprint)
     rules = _applying(payment, [*facts.rules, *_blocks_on_card(tx, payment, facts)])
     objecting = (name for name in CHECKS_OF_THE_CARD if CHECKS[name](tx, payment, payment.amount, rules))
     return _barred(payment) or next(objecting, "")

@@ -106,7 +106,9 @@ def shards_reached(but=""):
 
 def test_a_purchase_and_a_spend_each_reach_one_shard(on_citus, world):
     # The limit on a card's payments an hour locks the card, and counts them whoever made them.
-    by_the_limit = f"{subledger_number('card', str(digest('tok_ok')))}|count.*payments_payment WHERE .*token"
+    by_the_limit = (
+        f"{subledger_number('card', str(digest('tok_ok')))}|count.*payments_payment WHERE .*(token|fingerprint)"
+    )
     with shards_reached(but=by_the_limit) as by_purchase:
         assert world.buy()["status"] == "credited"
     with shards_reached() as by_spend:
