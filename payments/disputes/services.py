@@ -117,7 +117,7 @@ def _book_fee(tx: Transaction, payment: Payment, dispute: Dispute, notice: Dispu
     currency = dispute.fee_currency or notice.fee_currency or payment.currency
     change, clearing = notice.fee - dispute.fee, payment.at_provider(Code.CLEARING)
     if change > 0 and currency == payment.currency:
-        funds.take(tx, "dispute_fee", payment, change, clearing, forced=True)
+        funds.charge_cost(tx, "dispute_fee", payment, change, clearing)
     elif change > 0:
         moves = funds.debit(tx, payment.merchant_id, change, currency, clearing, forced=True)
         post(tx, "dispute_fee", payment.id, currency, *moves)

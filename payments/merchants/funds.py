@@ -73,6 +73,12 @@ def take_with_fee(tx: Transaction, kind: str, payment: Payment, amount: int, tar
     return debt
 
 
+def charge_cost(tx: Transaction, kind: str, payment: Payment, amount: int, target: Account) -> None:
+    """As `take`, for a cost of the merchant's. The customer has paid no less, so the platform's fee does not shrink."""
+    take(tx, kind, payment, amount, target)
+    payment.settled += min(amount, max(payment.captured - payment.refunded - payment.settled, 0))
+
+
 def give_back(
     tx: Transaction, kind: str, payment: Payment, amount: int, source: Account, *, to_settle: int = 0
 ) -> None:

@@ -108,3 +108,21 @@ def test_a_refund_that_makes_debt_needs_a_second_person(world):
 
     Staff("finance").open(StaffAction, StaffAction.objects.get().pk).click("Approve").confirm()
     assert (world.payment(payment)["refunded"], world.funds()) == (1000, (0, 0, 0, 1000))
+
+
+@pytest.mark.parametrize("days", [0, 3])
+def test_a_dispute_that_is_won_leaves_the_same_fee_before_and_after_settlement(world, days):
+    set_terms(world, fee_bps=1000)
+    payment = world.pay(10_000)
+    world.advance(days=days)
+    world.end_dispute(world.dispute(payment, 10_000), "won")
+    world.advance(days=3)
+    assert (world.payment(payment)["fee"], world.funds()) == (1000, (0, 0, 7500, 0))
+
+
+def test_the_providers_fee_for_a_dispute_does_not_lower_the_platforms(world):
+    set_terms(world, fee_bps=1000)
+    payment = world.pay(10_000)
+    world.end_dispute(world.dispute(payment, 3000), "lost")
+    world.advance(days=3)
+    assert (world.payment(payment)["fee"], world.funds()) == (700, (0, 0, 4800, 0))
