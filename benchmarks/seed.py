@@ -20,6 +20,7 @@ from ledger.chart import Code
 from ledger.models import Entry
 from ledger.services import Move, Posting, post_all
 from payments.models import Merchant
+from payments.providers.base import CardCheck
 from payments.routing import Card
 from sandbox.folder import DataFolder
 from schedules import services as plans
@@ -85,7 +86,7 @@ def book_plans(how_many: int, check_in: date) -> None:
         with locking(*map(booking_subledger, bookings)) as tx:
             for booking in bookings:
                 terms = Terms(booking, NAME, 20_000, "EUR", Card(f"tok_ok-{booking}"), check_in, "UTC", parts)
-                plans.create(tx, random_id(booking_subledger(booking).id), terms, merchant)
+                plans.create(tx, random_id(booking_subledger(booking).id), terms, merchant, CardCheck())
 
 
 def audit() -> Result:

@@ -14,7 +14,7 @@ from core.refusals import Invalid, Refusal, Refused
 from payments.api.merchants import merchant_for
 from payments.risk import paying_with
 from payments.routing import Card
-from schedules import services, terms
+from schedules import card_checks, services, terms
 from schedules.models import Change, Plan, booking_subledger
 from schedules.state import ChargePayload, PlanPayload, PlanState
 
@@ -127,12 +127,14 @@ def _change(call: ApiRequest, booking: str, act: Callable[[Transaction, Plan, UU
 def create_plan(call: ApiRequest, body: terms.Terms) -> PlanView:
     """Charges what is due now before it answers. If that is declined, so is the plan."""
     require_merchant(call.client, body.merchant)
-    return call.once(
-        booking_subledger(body.booking),
-        lambda tx, plan_id: services.create(tx, plan_id, body, merchant_for(tx, call, body.merchant)),
-        _show,
-        wait=True,
-        **paying_with(body.card),
+    return card_checks.asking_if_needed(
+        lambda check: call.once(
+            booking_subledger(body.booking),
+            lambda tx, plan_id: services.create(tx, plan_id, body, merchant_for(tx, call, body.merchant), check),
+            _show,
+            wait=True,
+            **paying_with(body.card),
+        )
     )
 
 
@@ -156,9 +158,9 @@ def change_plan(call: ApiRequest, booking: Name, body: NewChange) -> PlanView:
     """A change that meets a charge in progress shows in `pending_changes` until that charge ends."""
     if not (body.total or body.check_in or body.card):
         raise Invalid("body", "Expected at least one of `total`, `check_in` and `card`")
-    asked = msgspec.structs.asdict(body)
-    return _change(
-        call, booking, lambda tx, plan, id_: services.change(tx, plan, id_, asked_by=call.client.name, **asked)
+    asked = msgspec.structs.asdict(body) | {"asked_by": call.client.name}
+    return card_checks.asking_if_needed(
+        lambda check: _change(call, booking, lambda tx, plan, id_: services.change(tx, plan, id_, check=check, **asked))
     )
 
 

@@ -65,6 +65,7 @@ class Plan(Record, AgreedTerms):
     refunded_elsewhere = models.BigIntegerField(default=0, help_text="Paid back by the hotel itself, not to a card.")
     deadline_at = models.DateTimeField(null=True, help_text="When it is cancelled for want of a card that pays.")
     review_at = models.DateTimeField(null=True, help_text="Its next reminder or deadline.")
+    card_check_at = models.DateTimeField(null=True, help_text="Set while the provider has yet to vouch for its card.")
 
     prefetched_by = ("token", "customer")
 
@@ -72,6 +73,7 @@ class Plan(Record, AgreedTerms):
         indexes = [
             due_index("plan_review_due", "review_at"),
             models.Index(name="plan_time", fields=["created_at"]),
+            due_index("plan_card_check_due", "card_check_at"),
             due_index("plan_deadline", "deadline_at"),
             models.Index(name="plan_left_owing", fields=["created_at"], condition=LEFT_OWING),
             models.Index(folded("booking"), name="plan_search"),

@@ -14,22 +14,28 @@ from core.refusals import Invalid, Refusal, Refused
 from payments import routing
 from payments import services as payments
 from payments.models import Merchant
+from payments.providers.base import UNANSWERED, CardCheck
 from payments.refusals import PaymentRefusal
 from payments.routing import Card
-from schedules import attempts, cards, recalculate, refunds, terms
+from schedules import attempts, card_checks, cards, recalculate, refunds, terms
 from schedules.models import Change, Charge, Plan
 from schedules.recalculate import editing
 from schedules.refusals import PlanRefusal
 from schedules.state import PlanState
 
 
-def create(tx: Transaction, plan_id: UUID, offer: terms.Terms, merchant: Merchant) -> None:
+def create(
+    tx: Transaction, plan_id: UUID, offer: terms.Terms, merchant: Merchant, check: CardCheck | None = UNANSWERED
+) -> None:
+    """`check` is the provider's word on the card, here and in `change`. With None, `NotAsked` may be raised."""
     state = terms.draft(tx, plan_id, offer, merchant)
     previous = Plan.latest_for(tx, offer.booking)
     if previous and previous.merchant_id != merchant.id:
         raise Refused(PlanRefusal.PLAN_EXISTS, "The booking has a plan with another merchant.")
     if previous and (previous.is_live or previous.open):
         raise Refused(PlanRefusal.PLAN_EXISTS)
+    if state.charges[0].due_at > clock.now():
+        card_checks.accept(state.plan, state.plan.provider, offer.card, check)
     state.plan.number = previous.number + 1 if previous else 1
     state.add_event("created")
     recalculate.finish(state)
@@ -68,6 +74,7 @@ def change(
     total: int | None = None,
     check_in: date | None = None,
     card: Card | None = None,
+    check: CardCheck | None = UNANSWERED,
     waive: int | None = None,
     version: int | None = None,
     reason: str = "",
@@ -83,6 +90,9 @@ def change(
         routing.check_unit(provider, waive, plan.currency, "waive")
         if not 0 < waive <= plan.price:
             raise Invalid("waive", "Expected more than zero, and no more than the guest owes in all")
+    if card:
+        card_checks.require_customer(provider, card)
+        card_checks.accept(plan, provider.name, card, check)
     stored_card = card and msgspec.to_builtins(card) | {"provider": provider.name}
     _ask(
         tx,

@@ -9,11 +9,11 @@ from django.db.models.expressions import RawSQL
 from core import clock
 from core.db.transaction import Transaction
 from core.ids import derived_id
-from core.jobs import claim_due, due_batches, each_together, enqueue_on_commit, job
+from core.jobs import claim_due, due_batches, each_together, enqueue_on_commit, handle_due, job
 from ledger import calendar
 from payments.models import Operation, ProviderPause
 from payments.operations.rate_limits import BACKGROUND_SHARE
-from schedules import reports, services, times
+from schedules import card_checks, reports, services, times
 from schedules.models import Charge, MonthEnd, Plan
 from schedules.recalculate import editing, finish
 from schedules.state import PlanState
@@ -97,6 +97,12 @@ def _review(tx: Transaction, plan_id: UUID) -> None:
                 state.add_event("charge_upcoming", charge, audience="guest")
     if plan.deadline_at and plan.deadline_at <= now and not state.running:
         services.cancel(tx, plan, derived_id(plan.subledger, plan.id, "deadline"), asked_by="deadline", reason="unpaid")
+
+
+@job(every=SCAN_EVERY, next_due=lambda: _reviewable().aggregate(at=Min("card_check_at"))["at"])
+def check_cards() -> int:
+    """Asks about the cards that were accepted while their provider did not answer."""
+    return handle_due(_reviewable(), "card_check_at", card_checks.check_later)
 
 
 def _next_month_end() -> datetime:

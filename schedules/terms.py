@@ -18,7 +18,7 @@ from core.refusals import Invalid
 from payments import routing
 from payments.models import Merchant
 from payments.routing import Card
-from schedules import amounts, times
+from schedules import amounts, card_checks, times
 from schedules.models import Charge, Plan
 from schedules.state import PlanState
 
@@ -81,6 +81,7 @@ def draft(tx: Transaction, plan_id: UUID, terms: Terms, merchant: Merchant) -> P
     _check(terms)
     provider = routing.route(terms.card, merchant, terms.currency)
     routing.check_chargeable(provider, terms.total, terms.currency, "total")
+    card_checks.require_customer(provider, terms.card)
     plan = Plan(
         id=plan_id,
         subledger=subledger_of(plan_id),

@@ -98,7 +98,7 @@ EVENTS: dict[str, tuple[type[Struct], str]] = {
     "plan": (
         PlanNews,
         "created requires_action declined charge_upcoming charge_succeeded charge_retrying charge_failed"
-        " card_needed left_owing deadline_extended change_pending changed refunded cancelled updated",
+        " card_needed card_unusable left_owing deadline_extended change_pending changed refunded cancelled updated",
     ),
     "purchase": (PurchaseNews, "credited failed refund_pending refunded charged_back restored"),
     "spend": (SpendNews, "created undelivered refunded"),

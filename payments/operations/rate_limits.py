@@ -38,6 +38,13 @@ def wait_for_rate_cap(operation_id: UUID) -> bool:
     return wait <= PATIENCE_SECONDS
 
 
+def wait_for_turn(provider: str) -> bool:
+    """The same, for a call that is no operation."""
+    if (wait := _take(provider, 1, share=1)[0]) <= PATIENCE_SECONDS:
+        time.sleep(wait)
+    return wait <= PATIENCE_SECONDS
+
+
 @MergedCalls
 def _seconds_to_wait(operation_ids: Sequence[UUID]) -> list[float]:
     waits: dict[UUID, float] = {}
@@ -58,10 +65,14 @@ def _started(operation_ids: Sequence[UUID]) -> dict[str, list[UUID]]:
     return by_provider
 
 
-def _take_tokens(provider: str, operation_ids: list[UUID], share: float) -> list[float]:
+def _take(provider: str, count: int, share: float) -> list[float]:
     """Each share of the cap has a bucket of its own. Returns the seconds until each call's turn."""
-    cap, buckets = settings.PROVIDER_CALLS_PER_SECOND[provider], [f"provider:{provider}:{share}"] * len(operation_ids)
-    waits = limits.take(buckets, per_second=cap * share, burst=cap // 10 + 1, patience_seconds=PATIENCE_SECONDS)
+    cap, buckets = settings.PROVIDER_CALLS_PER_SECOND[provider], [f"provider:{provider}:{share}"] * count
+    return limits.take(buckets, per_second=cap * share, burst=cap // 10 + 1, patience_seconds=PATIENCE_SECONDS)
+
+
+def _take_tokens(provider: str, operation_ids: list[UUID], share: float) -> list[float]:
+    waits = _take(provider, len(operation_ids), share)
     if too_far_off := [id_ for id_, wait in zip(operation_ids, waits, strict=True) if wait > PATIENCE_SECONDS]:
         _leave_to_sweeper(too_far_off)
     return waits

@@ -224,6 +224,7 @@ def _compose(tx: Transaction, operation: Operation) -> Call:
             token=payment.token,
             customer=payment.customer,
             capture=payment.automatic,
+            save=payment.product == Payment.Product.PLAN and payment.cardholder_present,
             without=() if payment.automatic else adapter(operation.provider).missing_features,
             cardholder_present=payment.cardholder_present,
         )

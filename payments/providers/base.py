@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from typing import Any
 
 from msgspec import Struct
@@ -17,6 +17,8 @@ NEVER_RETRY = ("lost_or_stolen", "fraud", "revoked")
 UNSUPPORTED = "unsupported"
 # Begins a stand-in reference, for a payment that its provider names only once it is authenticated.
 UNNAMED = "merchantReference:"
+# Begins the key of a call that `check_providers` makes, and that has no record here.
+REHEARSAL = "rehearsal-"
 
 
 class Kind(StrEnum):
@@ -54,6 +56,7 @@ class Call(Struct, frozen=True, kw_only=True, omit_defaults=True):
     multicapture: bool = False  # The authorization allowed several captures.
     payout_account: str = ""
     without: tuple[Feature, ...] = ()  # What a hold does not ask for.
+    save: bool = False  # The card will be charged again, with its holder absent.
     refusals: int = 0  # How many earlier keys ended in `Result.KEY_REFUSED`.
 
     @property
@@ -185,6 +188,26 @@ class Download(Struct, frozen=True, kw_only=True):
     cursor: str  # Where to go on from, once it is imported.
 
 
+class CardCheck(Struct, frozen=True, kw_only=True):
+    """Whether a card can be charged again and again. With no `problem`, nothing speaks against it."""
+
+    answered: bool = True
+    field: str = ""  # The one that is wrong: `token` or `customer`.
+    problem: str = ""
+
+
+UNANSWERED = CardCheck(answered=False)
+
+
+class Scenario(Enum):
+    """What a provider's own test card does."""
+
+    APPROVED = auto()
+    AVAILABLE_AT_ONCE = auto()  # Its money can be paid out with no delay.
+    DECLINED = auto()
+    DISPUTED = auto()
+
+
 class BadSignature(Exception):
     """The webhook is not shown to come from the provider."""
 
@@ -202,6 +225,7 @@ class Provider(ABC):
     final_capture_releases: bool
     names_captures: bool  # Each capture has a reference of its own.
     states_dispute_fees: bool  # A dispute comes with its fee, which the merchant then bears.
+    is_live: bool  # It moves real money.
     missing_features: tuple[Feature, ...] = ()  # By the settings, where asking for one would fail the hold.
 
     @abstractmethod
@@ -232,9 +256,22 @@ class Provider(ABC):
         """The report of a `ReportReady`, for an adapter that gives such notices."""
         raise NotImplementedError
 
+    @abstractmethod
+    def check_card(self, token: str, customer: str, currency: str) -> CardCheck:
+        """Moves and holds nothing. An exception is as good as no answer."""
+
+    @classmethod
+    @abstractmethod
+    def needs_customer(cls, token: str) -> bool:
+        """Whether the token's form alone shows that it cannot be charged twice without its customer."""
+
+    @abstractmethod
+    def send_with_test_card(self, call: Call, scenario: Scenario) -> Outcome:
+        """As `send`, for an authorization whose card the provider documents for its test accounts."""
+
+    @abstractmethod
     def check_account(self, needs: Needs) -> Iterator[Check]:
         """Reads the account, and moves nothing. A call that fails is a `Check` too, and the others still run."""
-        return iter(())
 
     @classmethod
     @abstractmethod

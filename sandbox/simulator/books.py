@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from sandbox.simulator.agenda import Agenda
 from sandbox.simulator.journal import Journal
-from sandbox.simulator.records import Account, Change, Dispute, Movement, Payment, Payout, Subject, Timer
+from sandbox.simulator.records import Account, Change, Dispute, Movement, Payment, Payout, SavedCard, Subject, Timer
 
 
 def new_id(provider: str, stripe_prefix: str) -> str:
@@ -36,6 +36,10 @@ class Books:
 
     def account(self, provider: str) -> Account:
         return self.journal.table(Account).get(provider) or Account(id=provider)
+
+    def saved_card(self, provider: str, token: str) -> SavedCard | None:
+        card = self.journal.table(SavedCard).get(token)
+        return card if card and card.provider == provider else None
 
     def payment_at(self, provider: str, payment_id: str) -> Payment | None:
         payment = self.payments.get(payment_id)

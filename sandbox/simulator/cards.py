@@ -190,7 +190,7 @@ def _take(books: Books, payment: Payment, capture: Change) -> None:
     if behaviour_of(payment.token).capture_fails and payment.provider == "adyen":
         books.schedule(fail_capture, capture, LATE)
     if behaviour_of(payment.token).charged_back:
-        books.schedule(charge_back, capture, LATE)
+        books.schedule(charge_back, capture, behaviour_of(payment.token).charged_back_after)
 
 
 def _give_back(books: Books, refund: Change) -> None:

@@ -9,7 +9,7 @@ from core.money import EXPONENTS, MAX_AMOUNT
 from sandbox.simulator import cards, disputes, payouts, tokens, units
 from sandbox.simulator.books import new_id
 from sandbox.simulator.endpoints import Endpoints, error, read
-from sandbox.simulator.records import Change, ChangeKind, Dispute, DisputeStage, Money, Payment
+from sandbox.simulator.records import Change, ChangeKind, Dispute, DisputeStage, Money, Payment, SavedCard
 
 Amount = Annotated[int, Meta(gt=0, le=MAX_AMOUNT)]
 
@@ -50,6 +50,11 @@ class NewCard(Struct):
     currency: str = "EUR"
 
 
+class NewToken(Struct):
+    provider: Literal["stripe", "adyen"]
+    customer: str = ""
+
+
 class NewPayment(NewCard, kw_only=True):
     amount: Amount
 
@@ -67,6 +72,7 @@ class Dashboard(Endpoints):
             web.post("/_sim/disputes/{id}/stages", self.reach_stage),
             web.post("/_sim/payments", self.pay_elsewhere),
             web.post("/_sim/cards", self.save_card),
+            web.post("/_sim/tokens", self.make_token),
         ]
 
     async def capture(self, request: web.Request) -> web.Response:
@@ -158,6 +164,15 @@ class Dashboard(Endpoints):
         with self._simulation.transaction():
             cards.save_card(self._books, self._other_applications_payment(asked, 0))
         return await self._after_webhooks({"token": asked.token}, status=201)
+
+    async def make_token(self, request: web.Request) -> web.Response:
+        asked = await read(request, NewToken)
+        if asked.provider == "adyen" and not asked.customer:
+            raise error(web.HTTPBadRequest, "Adyen saves a card only for a customer.")
+        card = SavedCard(id=new_id(asked.provider, "pm"), provider=asked.provider, customer=asked.customer)
+        with self._simulation.transaction():
+            self._simulation.journal.save(card)
+        return await self._after_webhooks({"token": card.id}, status=201)
 
     def _change(
         self, payment: Payment, kind: ChangeKind, amount: int, *, final: bool = False, reversal: bool = False

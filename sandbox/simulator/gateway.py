@@ -53,6 +53,7 @@ class Gateway:
         wire = self._wire
         request = Request(
             id=http.match_info.get("id", ""),
+            parent_id=http.match_info.get("parent_id", ""),
             params=wire.parse(body.decode(), http.rel_url.raw_query_string),
             key=http.headers.get("Idempotency-Key", ""),
             origin=f"http://{http.host}",

@@ -106,6 +106,12 @@ class Card(Record, kw_only=True):
     attempts: int = 0
 
 
+class SavedCard(Record, kw_only=True):
+    provider: str
+    customer: str = ""
+    spent: bool = False  # Stripe charges a card that is attached to nobody only once.
+
+
 class StoredReply(Record, kw_only=True):
     request_digest: str
     status: int
@@ -169,5 +175,5 @@ class Deletion(Record, kw_only=True):
 
 
 Subject = Payment | Change | Dispute | Payout | DailyReport
-Setting = Account | BankSchedule
+Setting = Account | BankSchedule | SavedCard
 AnyRecord = Subject | Setting | Movement | Card | StoredReply | DroppedKey | Timer | Webhook | ReportRun | Deletion

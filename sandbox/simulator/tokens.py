@@ -19,6 +19,7 @@ class Behaviour(Struct, frozen=True, kw_only=True):
     capture_fails: bool = False
     recaptures: bool = False
     charged_back: bool = False
+    charged_back_after: timedelta = timedelta(days=1)
     converted: bool = False
     refund_ends: Literal["failed", "reversed"] | None = None
     payout_ends: Literal["refused", "failed", "returned"] | None = None
@@ -56,6 +57,15 @@ CARDS = {
     "tok_webhook_first": Behaviour(webhook_first=True),
     "tok_slow": Behaviour(delay_seconds=3),
 }
+_DISPUTED = Behaviour(charged_back=True, charged_back_after=timedelta())
+# The providers' own test cards. At Adyen, the name on a typed card picks the behaviour.
+STRIPE_CARDS = {
+    "pm_card_visa": ORDINARY,
+    "pm_card_bypassPending": ORDINARY,
+    "pm_card_chargeDeclined": CARDS["tok_declined"],
+    "pm_card_createDispute": _DISPUTED,
+}
+ADYEN_HOLDERS = {"DECLINED": CARDS["tok_declined"], "Chargeback": _DISPUTED}
 ACCOUNTS = {
     "acct_ok": ORDINARY,
     "acct_pending": Behaviour(pending_for=timedelta(seconds=1)),
@@ -73,4 +83,5 @@ def family(token: str) -> str:
 
 
 def behaviour_of(token: str) -> Behaviour:
-    return CARDS.get(family(token)) or ACCOUNTS.get(family(token), ORDINARY)
+    providers_own = STRIPE_CARDS.get(token) or ADYEN_HOLDERS.get(token)
+    return providers_own or CARDS.get(family(token)) or ACCOUNTS.get(family(token), ORDINARY)

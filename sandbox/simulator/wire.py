@@ -16,6 +16,7 @@ Problem = Literal["invalid", "unauthorized", "key_in_use", "rate_limited", "inte
 
 class Request(Struct, kw_only=True):
     id: str  # The object that the path names.
+    parent_id: str = ""  # The one that it names before that.
     params: Json
     key: str
     origin: str

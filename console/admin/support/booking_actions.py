@@ -1,5 +1,5 @@
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
@@ -15,9 +15,10 @@ from core.exports import Amount
 from core.money import display, to_major
 from core.refusals import Invalid, Refusal, Refused
 from payments.models.merchants import ProviderName
+from payments.providers.base import UNANSWERED
 from payments.refusals import PaymentRefusal
 from payments.routing import Card
-from schedules import cards, refunds, services
+from schedules import card_checks, cards, refunds, services
 from schedules.models import Charge, Plan
 from schedules.state import PlanState
 
@@ -76,6 +77,7 @@ class ReplaceCard(PlanAction):
         max_length=255, validators=[refuse_card_numbers], help_text="Of a card that the guest saved at the provider."
     )
     customer = forms.CharField(max_length=255, required=False, validators=[refuse_card_numbers])
+    check = UNANSWERED
 
     @classmethod
     def offered(cls, target: Plan) -> bool:
@@ -85,11 +87,20 @@ class ReplaceCard(PlanAction):
     def suggest(cls, target: Plan) -> dict[str, Any]:
         return {"provider": target.provider, "customer": target.customer}
 
+    def card(self) -> Card:
+        return fields.convert({name: value for name, value in self.cleaned_data.items() if value}, Card, "card")
+
+    def consult(self) -> None:
+        if self.is_valid() and self.offered(self.target):
+            with suppress(Invalid):  # `run` reports it.
+                self.check = card_checks.ask(self.cleaned_data["provider"], self.card(), self.target.currency)
+
     def run(self) -> Effect:
         self.require_offered("The booking is not past due.")
         plan, charge = self.target, self.charge()
-        card = fields.convert({name: value for name, value in self.cleaned_data.items() if value}, Card, "card")
-        services.change(self.tx, plan, self.id, asked_by=self.user.username, card=card, reason=self.reason)
+        services.change(
+            self.tx, plan, self.id, asked_by=self.user.username, card=self.card(), check=self.check, reason=self.reason
+        )
         if cards.refusal(self.state):
             raise Refused(Refusal.BLOCKED, "This card may not be charged again for this booking.")
         return Effect(f"Tries the new card for {self.money(charge.amount)}, and uses it from then on.")

@@ -1,3 +1,4 @@
+import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
@@ -5,12 +6,13 @@ from typing import Any
 from Adyen import AdyenError
 from Adyen.services.checkout.modifications_api import ModificationsApi
 from Adyen.services.checkout.payments_api import PaymentsApi
+from Adyen.services.checkout.recurring_api import RecurringApi
 from Adyen.services.transfers.transfers_api import TransfersApi
 from msgspec.structs import replace
 
 from payments.providers import outcomes
 from payments.providers.accounts import Check, Needs
-from payments.providers.adyen import accounting, objects, reports
+from payments.providers.adyen import accounting, objects, reports, saved_cards
 from payments.providers.adyen.account import Access, AccountReader
 from payments.providers.adyen.client import connect
 from payments.providers.adyen.methods import read_method
@@ -21,16 +23,26 @@ from payments.providers.base import (
     UNSUPPORTED,
     AnyNotice,
     Call,
+    CardCheck,
     Download,
     Kind,
     Outcome,
     Provider,
     Result,
+    Scenario,
     WrongReference,
 )
 
 KEY_STORE_ERRORS = {"703", "704"}
 VALIDATION_CODES = {"800": "invalid_card", "803": "invalid_card", "137": "invalid_amount"}
+TEST_CARD = {
+    "type": "scheme",
+    "encryptedCardNumber": "test_4111111111111111",
+    "encryptedExpiryMonth": "test_03",
+    "encryptedExpiryYear": "test_2030",
+    "encryptedSecurityCode": "test_737",
+}
+TEST_HOLDERS = {Scenario.DECLINED: "DECLINED", Scenario.DISPUTED: "Chargeback"}  # The name picks the outcome.
 CLOCK_SKEW = timedelta(minutes=5)
 TRANSFER_SEARCH_SPAN = timedelta(days=30)
 
@@ -72,6 +84,8 @@ class AdyenProvider(Provider):
         self._reports_api_key, self._first_batch = reports_api_key, first_batch
         self._balance_reports_url, self._balance_reports_api_key = balance_reports_url, balance_reports_api_key
         self._payments = connect(PaymentsApi, checkout_url, api_key, timeout_seconds)
+        self._recurring = connect(RecurringApi, checkout_url, api_key, timeout_seconds)
+        self.is_live = any("-live." in url for url in (checkout_url, transfers_url))
         self._modifications = connect(ModificationsApi, checkout_url, api_key, timeout_seconds)
         self._transfers = connect(TransfersApi, transfers_url, transfers_api_key, timeout_seconds)
         self._account = AccountReader(
@@ -156,6 +170,30 @@ class AdyenProvider(Provider):
     def fetch_report(self, name: str) -> Iterator[bytes]:
         return accounting.download_named(self._balance_reports_url, self._balance_reports_api_key, name)
 
+    def check_card(self, token: str, customer: str, currency: str) -> CardCheck:
+        def authorize_nothing() -> None:
+            key, now = f"card-check-{secrets.token_hex(12)}", datetime.now(UTC)
+            call = Call(kind=Kind.AUTHORIZE, key=key, amount=0, currency=currency, created_at=now, capture=True)
+            self._payments.payments(_unmarked(self._authorization(replace(call, token=token, customer=customer))))
+
+        return saved_cards.check(self._recurring, self._merchant_account, token, customer, authorize_nothing)
+
+    def send_with_test_card(self, call: Call, scenario: Scenario) -> Outcome:
+        request = _unmarked(self._authorization(call)) | {"shopperInteraction": "Ecommerce"}
+        request["paymentMethod"] = TEST_CARD | {"holderName": TEST_HOLDERS.get(scenario, "Quittance")}
+        del request["recurringProcessingModel"]
+        try:
+            reply = self._payments.payments(request, call.key).message
+            return objects.authorization(call, reply, multicapture=self._multicapture)
+        except AdyenError as error:
+            return _refusal(error) or _inconclusive(error)
+        except Exception as error:
+            return outcomes.unanswered(error)
+
+    @classmethod
+    def needs_customer(cls, token: str) -> bool:
+        return bool(saved_cards.TOKEN.fullmatch(token))
+
     @classmethod
     def minimum(cls, currency: str) -> int:
         return cls.unit(currency)
@@ -234,6 +272,11 @@ class AdyenProvider(Provider):
         found = self._transfers.get_all_transfers(query_parameters=filters).message.get("data", [])
         ours = (transfer for transfer in found if transfer.get("reference") == call.key)
         return next((transfer for transfer in ours if not objects.lacked_funds(transfer)), None)  # Of any earlier key.
+
+
+def _unmarked(request: Json) -> Json:
+    """For a payment that has no record here, so that its webhook raises no alarm."""
+    return {name: value for name, value in request.items() if name != "metadata"}
 
 
 def _amount(amount: int, currency: str) -> Json:

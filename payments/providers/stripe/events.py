@@ -46,6 +46,8 @@ TYPES = {
     "transfer.reversed": Meaning.PAYOUT_RETURNED,
     "transfer.updated": Meaning.NOTHING,  # Its description or its metadata.
 }
+# What the endpoint must send. `charge.refund.updated` is deprecated, and repeats `refund.updated`.
+SUBSCRIBED = [name for name in TYPES if TYPES[name] is not Meaning.NOTHING and name != "charge.refund.updated"]
 _FAMILIES = {
     "the account's own money, which its reports bring": "balance balance_settings payout reserve topup",
     "settings and documents": "account apps capability file person reporting sigma test_helpers",

@@ -8,20 +8,24 @@ from msgspec.structs import replace
 from requests.structures import CaseInsensitiveDict
 
 from payments.providers import outcomes
+from payments.providers.accounts import Check, Needs
 from payments.providers.base import (
     UNSUPPORTED,
     AnyNotice,
     Call,
+    CardCheck,
     Download,
     Feature,
     Kind,
     Outcome,
     Provider,
     Result,
+    Scenario,
     WrongReference,
 )
 from payments.providers.methods import Method
-from payments.providers.stripe import objects, webhooks
+from payments.providers.stripe import objects, saved_cards, webhooks
+from payments.providers.stripe.account import AccountReader
 from payments.providers.stripe.declines import decline
 from payments.providers.stripe.methods import read_method
 from payments.providers.stripe.objects import CLOSED_BY, OPERATION, UNITS, Json
@@ -39,6 +43,12 @@ THREE_DECIMAL_CURRENCIES = {"BHD", "JOD", "KWD", "OMR", "TND"}
 FEATURE_PARAMETERS = {
     Feature.INCREMENTS: "request_incremental_authorization",
     Feature.MULTICAPTURE: "request_multicapture",
+}
+TEST_CARDS = {
+    Scenario.APPROVED: "pm_card_visa",
+    Scenario.AVAILABLE_AT_ONCE: "pm_card_bypassPending",
+    Scenario.DECLINED: "pm_card_chargeDeclined",
+    Scenario.DISPUTED: "pm_card_createDispute",
 }
 PAGE_SIZE = 100
 MOST_LISTED = 300
@@ -72,6 +82,7 @@ class StripeProvider(Provider):
         stripe.enable_telemetry = False  # The SDK has only this global switch.
         self._webhook_secrets = webhook_secrets
         self._return_url = return_url
+        self.is_live = not api_key.startswith(("sk_test_", "rk_test_"))
         has = {Feature.INCREMENTS: increments, Feature.MULTICAPTURE: multicapture}
         self.missing_features = tuple(feature for feature in Feature if not has[feature])
         self._api_key, self._files_url = api_key, url.replace("//api.stripe.com", "//files.stripe.com")
@@ -133,6 +144,19 @@ class StripeProvider(Provider):
 
     def fetch_reports(self, cursor: str, *, since: datetime, now: datetime) -> Iterator[Download]:
         return ReportRuns(self._api, self._files_url, self._api_key).download_ready(cursor, since=since, now=now)
+
+    def check_account(self, needs: Needs) -> Iterator[Check]:
+        return AccountReader(self._api, needs, is_live=self.is_live, missing_features=self.missing_features).checks()
+
+    def check_card(self, token: str, customer: str, currency: str) -> CardCheck:
+        return saved_cards.check(self._api, token, customer)
+
+    def send_with_test_card(self, call: Call, scenario: Scenario) -> Outcome:
+        return self.send(replace(call, token=TEST_CARDS[scenario]))
+
+    @classmethod
+    def needs_customer(cls, token: str) -> bool:
+        return token.startswith(saved_cards.ID_PREFIXES)
 
     @classmethod
     def minimum(cls, currency: str) -> int:
@@ -197,6 +221,8 @@ class StripeProvider(Provider):
         }
         if call.customer:
             params["customer"] = call.customer
+        if call.customer and call.save:  # It attaches a card that is not attached yet, which would else be spent.
+            params["setup_future_usage"] = "off_session"
         if call.cardholder_present:
             params["return_url"] = self._return_url
         else:
@@ -317,7 +343,7 @@ def _refusal(call: Call, error: stripe.StripeError) -> Outcome | None:
     if body.get("type") != "invalid_request_error" or reason == "idempotency_key_in_use":
         return None
     if call.kind is Kind.AUTHORIZE and reason == objects.INVALID_PARAMETER and _features_asked(call):
-        detail = "Stripe refused what STRIPE_INCREMENTS or STRIPE_MULTICAPTURE asks for, so it goes again without."
+        detail = "Stripe says that the account lacks what STRIPE_INCREMENTS or STRIPE_MULTICAPTURE claims."
         return Outcome(result=Result.KEY_REFUSED, code=outcomes.FEATURE_MISSING, detail=detail)
     ended = intent.get("status") in ("succeeded", "canceled")
     if ended and call.kind is Kind.CANCEL:

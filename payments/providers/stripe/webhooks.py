@@ -9,6 +9,7 @@ import stripe
 from msgspec.structs import replace
 
 from payments.providers.base import (
+    REHEARSAL,
     AnyNotice,
     BadSignature,
     DisputeNotice,
@@ -69,12 +70,12 @@ def _notice(event: Json) -> AnyNotice | None:
         "payment_reference": (
             subject.get("payment_intent") or subject.get("charge") or (subject.get("id", "") if is_payment else "")
         ),
-        "marked": bool(objects.key_of(subject)),
+        "marked": bool(key := objects.key_of(subject)) and not key.startswith(REHEARSAL),
     }
 
     if not is_readable(version := event.get("api_version") or API_VERSION):
         problem = f"This {event['type']} is in API version {version}. Make a webhook endpoint with {API_VERSION}."
-        return Unclear(**common, key=objects.key_of(subject), problem=problem)
+        return Unclear(**common, key=key, problem=problem)
 
     def operation(kind: Kind, outcome: Outcome, amount_field: str = "amount") -> OperationNotice:
         return OperationNotice(

@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl
 import msgspec
 
 from sandbox.simulator import cards, payouts, reports, tokens, units
-from sandbox.simulator.adyen import accounting, objects, params
+from sandbox.simulator.adyen import accounting, objects, params, saved_cards
 from sandbox.simulator.adyen.account import AccountPages
 from sandbox.simulator.books import new_id
 from sandbox.simulator.records import Change, ChangeKind, Payment, Payout, Subject
@@ -45,6 +45,7 @@ class AdyenWire(Wire):
             ("POST", "/checkout/v72/payments/{id}/captures", partial(self.modify, "capture")),
             ("POST", "/checkout/v72/payments/{id}/refunds", partial(self.modify, "refund")),
             ("POST", "/checkout/v72/payments/{id}/cancels", self.cancel),
+            ("GET", "/checkout/v72/storedPaymentMethods", partial(saved_cards.list_tokens, self)),
             ("POST", "/checkout/v72/cancels", self.cancel_by_reference),
             ("POST", "/btl/v4/transfers", self.create_transfer),
             ("GET", "/btl/v4/transfers", self.find_transfers),
@@ -89,6 +90,8 @@ class AdyenWire(Wire):
     def token_of(self, request: Request) -> str:
         if payment := self.books.payments.get(request.id):
             return payment.token
+        if not request.key:  # A card's check has none, and meets none of the card's faults.
+            return ""
         for parent, name in (("paymentMethod", "storedPaymentMethodId"), ("counterparty", "balanceAccountId")):
             with suppress(KeyError, TypeError):
                 return str(request.params[parent][name])
@@ -116,9 +119,9 @@ class AdyenWire(Wire):
 
     def create_payment(self, request: Request) -> Reply:
         asked = self._read(request, params.CreatePayment)
-        token = asked.payment_method.stored_payment_method_id
-        if tokens.family(token) not in tokens.CARDS:
-            raise Rejected(_error(422, "800", "validation", "Contract not found"))
+        token = saved_cards.token_for(self, asked)
+        if asked.amount.value == 0:  # It only checks the token, and counts as no charge of a scripted card.
+            return Reply(200, {"pspReference": new_id(self.name, ""), "resultCode": "Authorised"})
         if tokens.behaviour_of(token).unsupported or not self._takes(asked.amount):
             raise Rejected(_error(500, "905_1", "configuration", "Could not find an acquirer account"))
         payment = Payment(

@@ -29,21 +29,31 @@ class Checkout(AtMerchant, kw_only=True):
     reference: Reference
 
 
-class StoredCard(Params, kw_only=True):
+class Card(Params, kw_only=True):
     type: Literal["scheme"]
-    stored_payment_method_id: Annotated[str, Meta(max_length=64)]
+    stored_payment_method_id: Annotated[str, Meta(max_length=64)] = ""
+    encrypted_card_number: Literal["test_4111111111111111"] | None = None
+    encrypted_expiry_month: Literal["test_03"] | None = None
+    encrypted_expiry_year: Literal["test_2030"] | None = None
+    encrypted_security_code: Literal["test_737"] | None = None
+    holder_name: str = ""
 
 
 class CreatePayment(Checkout, kw_only=True):
     amount: Amount
-    payment_method: StoredCard
+    payment_method: Card
     return_url: str
-    shopper_interaction: Literal["ContAuth"]
-    recurring_processing_model: Literal["CardOnFile", "Subscription", "UnscheduledCardOnFile"]
+    shopper_interaction: Literal["ContAuth", "Ecommerce"]
+    recurring_processing_model: Literal["CardOnFile", "Subscription", "UnscheduledCardOnFile"] | None = None
     shopper_reference: str = ""
     capture_delay_hours: Literal[0] = 0
     additional_data: dict[Literal["manualCapture", "authorisationType"], str] = {}
     metadata: dict[Annotated[str, Meta(max_length=20)], Reference] = {}
+
+
+class FindTokens(Params, kw_only=True):
+    merchant_account: str
+    shopper_reference: str
 
 
 class Modification(Checkout, kw_only=True):

@@ -8,10 +8,10 @@ from typing import TypeVar
 
 import msgspec
 
-from sandbox.simulator import cards, methods, payouts, reports, tokens, units
+from sandbox.simulator import cards, payouts, reports, tokens, units
 from sandbox.simulator.books import new_id
 from sandbox.simulator.records import Change, ChangeKind, Money, Payment, Payout, Subject
-from sandbox.simulator.stripe import account, objects, params, reporting
+from sandbox.simulator.stripe import account, objects, params, reporting, saved_cards
 from sandbox.simulator.wire import Endpoint, Json, Problem, Rejected, Reply, Request, Wire
 
 P = TypeVar("P", bound=params.Params)
@@ -53,7 +53,6 @@ class StripeWire(Wire):
             ("POST", "/v1/payment_intents/{id}/increment_authorization", self.increment),
             ("POST", "/v1/payment_intents/{id}/capture", self.capture),
             ("POST", "/v1/payment_intents/{id}/cancel", self.cancel),
-            ("GET", "/v1/payment_methods/{id}", self.retrieve_method),
             ("POST", "/v1/refunds", self.create_refund),
             ("GET", "/v1/refunds", self.list_refunds),
             ("GET", "/v1/refunds/{id}", self.retrieve_refund),
@@ -62,6 +61,10 @@ class StripeWire(Wire):
             ("GET", "/v1/transfers/{id}", self.retrieve_transfer),
             ("GET", "/v1/account", partial(account.retrieve_own, self)),
             ("GET", "/v1/accounts/{id}", partial(account.retrieve_connected, self)),
+            ("GET", "/v1/customers", saved_cards.list_nothing),
+            ("GET", "/v1/payment_methods", saved_cards.list_nothing),
+            ("GET", "/v1/payment_methods/{id}", partial(saved_cards.retrieve, self)),
+            ("GET", "/v1/customers/{parent_id}/payment_methods/{id}", partial(saved_cards.retrieve, self)),
             ("GET", "/v1/balance", partial(account.retrieve_balance, self)),
             ("GET", "/v1/webhook_endpoints", partial(account.list_webhook_endpoints, self)),
             ("GET", "/v1/reporting/report_types/{id}", partial(reporting.retrieve_type, self)),
@@ -100,8 +103,7 @@ class StripeWire(Wire):
         asked = _read(request, params.CreateIntent)
         currency, wishes = asked.currency.upper(), asked.payment_method_options.card
         amount, manual = _amount(asked.amount, currency), asked.capture_method == "manual"
-        if tokens.family(asked.payment_method) not in tokens.CARDS:
-            raise Rejected(_error("resource_missing", param="payment_method"))
+        saved_cards.use(self, asked)
         if tokens.behaviour_of(asked.payment_method).unsupported:
             error = {"type": "invalid_request_error", "param": "currency", "message": "Invalid currency"}
             raise Rejected(Reply(400, {"error": error}))
@@ -178,11 +180,6 @@ class StripeWire(Wire):
             return _error(REFUSALS["not_held"], payment_intent=objects.intent(payment))
         change = self._change(request, payment, "cancel", 0)
         return self._apply(payment, change) or Reply(200, objects.intent(payment))
-
-    def retrieve_method(self, request: Request) -> Reply:
-        if tokens.family(request.id) not in tokens.CARDS:
-            return _error("resource_missing", status=404, param="payment_method")
-        return Reply(200, methods.stripe_method(request.id))
 
     def create_refund(self, request: Request) -> Reply:
         asked = _read(request, params.CreateRefund)

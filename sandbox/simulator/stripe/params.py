@@ -56,6 +56,7 @@ class CreateIntent(Expandable, kw_only=True):
     off_session: bool = False
     payment_method_options: MethodOptions = field(default_factory=MethodOptions)
     return_url: str = ""
+    setup_future_usage: Literal["off_session"] | None = None
 
 
 class Increment(Params, kw_only=True):
