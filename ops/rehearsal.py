@@ -9,8 +9,6 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from datetime import timedelta
 from itertools import islice
-from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Any
 
 import msgspec
@@ -36,7 +34,7 @@ from payments.providers.base import (
     Unclear,
 )
 from payments.providers.outcomes import FEATURE_MISSING
-from payments.providers.reports.files import ReportFile
+from payments.reconciliation import imports
 
 POLL_SECONDS = 0.2
 MOST_REPORTS = 3
@@ -149,13 +147,9 @@ class Rehearsal:
         """Today's rows come tomorrow at best, so these are reports of earlier days. None is imported."""
         now, count = clock.now(), 0
         try:
-            for report in islice(
-                self._provider.fetch_reports("", since=now - timedelta(days=7), now=now), MOST_REPORTS
-            ):
-                with NamedTemporaryFile(prefix="quittance-report-") as file:
-                    file.writelines(report.chunks)
-                    file.flush()
-                    rows = sum(1 for _ in ReportFile(Path(file.name), today=now.date()).lines(int))
+            ready = self._provider.fetch_reports("", since=now - timedelta(days=7), now=now)
+            for report in islice((report for report in ready if report.chunks), MOST_REPORTS):
+                rows = imports.count_rows(report.chunks or ())
                 count += 1
                 yield Check(Verdict.OK, f"The report {report.name} was fetched and read. Rows: {rows:,}.")
         except Exception as error:

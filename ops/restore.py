@@ -24,7 +24,7 @@ from payments.models.payments import authorization_id_of
 from payments.operations import outcomes
 from payments.providers.base import Kind
 from payments.reconciliation import imports, matching, outstanding
-from payments.reconciliation.models import Break, Feed, Row, subledger_for
+from payments.reconciliation.models import Break, Feed, Report, Row, subledger_for
 from payments.tasks import pay_out_merchants
 from schedules import attempts
 from schedules.models import UNPAID, Charge, Plan
@@ -92,6 +92,8 @@ def catch_up(pause: ProviderPause, *, is_complete: bool) -> Progress:
     are_fetched = Feed.objects.filter(pk=provider).exclude(cursor="").exists()
     if nameless := rows.filter(kind=Kind.CAPTURE, our_key="", cause=None).count():
         waits_for = f"a report that names the operation, or a person's decision, on {nameless} charges"
+    elif not is_complete and Report.within(subledger).filter(status=Report.Status.UNREADABLE).exists():
+        waits_for = "a person to replace and dismiss an unreadable report"
     elif is_complete or (are_fetched and outstanding.overdue_before() > pause.created_at):
         waits_for = ""
         pause.delete()

@@ -254,6 +254,12 @@ WATCHES = [
         "Money moved on these days, and no settlement report covers them. Fetch each from the provider, and upload it.",
     ),
     Watch(
+        "Unreadable reports",
+        lambda _: Report.objects.filter(status=Report.Status.UNREADABLE),
+        "created_at",
+        "Each was fetched and could not be read. Download it from the provider and upload it, then dismiss this one.",
+    ),
+    Watch(
         "Stuck uploads",
         lambda now: Report.objects.filter(run_at__isnull=False, created_at__lt=now - timedelta(hours=1)),
         "created_at",

@@ -62,9 +62,13 @@ def _identify(path: Path, name: str, source: str, options: dict[str, str]) -> tu
     file = ReportFile(path, today=clock.now().date(), account=account, **options)
     provider = file.layout.provider
     subledger = subledger_for(provider).id
-    with path.open("rb") as content:
-        report_id = derived_id(subledger, "report", hashlib.file_digest(content, "sha256").hexdigest())
+    report_id = _id_of(path, provider)
     return file, Report(id=report_id, subledger=subledger, provider=provider, name=name, source=source, options=options)
+
+
+def _id_of(path: Path, provider: str) -> UUID:
+    with path.open("rb") as content:
+        return derived_id(subledger_for(provider).id, "report", hashlib.file_digest(content, "sha256").hexdigest())
 
 
 @contextmanager
@@ -84,9 +88,32 @@ def import_ready_reports(provider: str) -> int:
     for download in adapter(provider).fetch_reports(feed.cursor, since=since, now=clock.now()):
         if download.chunks:
             with _on_disk(download.chunks) as path:
-                rows += import_file(path, name=download.name, source="the hourly job").rows
+                rows += _import_fetched(path, provider, download.name)
         Feed.objects.filter(pk=provider).update(cursor=download.cursor)
     return rows
+
+
+def _import_fetched(path: Path, provider: str, name: str) -> int:
+    """Fetching an unreadable report again would not mend it, so it goes to a person and the later ones go on."""
+    source = "the hourly job"
+    try:
+        return import_file(path, name=name, source=source).rows
+    except BadReport as problem:
+        subledger = subledger_for(provider)
+        with locking(subledger, wait_seconds=IMPORT_WAIT_SECONDS) as tx:
+            report = Report(
+                id=_id_of(path, provider), subledger=subledger.id, provider=provider, name=name, source=source
+            )
+            report = tx.find(Report, report.id) or report
+            report.set_aside(str(problem))
+            tx.save(report)
+        return 0
+
+
+def count_rows(chunks: Iterable[bytes]) -> int:
+    """Reads a report as an import would, and keeps nothing."""
+    with _on_disk(chunks) as path:
+        return sum(1 for _ in _identify(path, "", "", {})[0].lines(int))
 
 
 @shared_task(name="import_announced_reports")

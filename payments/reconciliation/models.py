@@ -37,6 +37,7 @@ class Report(Record):
         WAITING = "waiting"
         IMPORTED = "imported"
         REFUSED = "refused"
+        UNREADABLE = "unreadable"  # Fetched from the provider, and waiting for a person.
         MISSING = "missing"  # Stands in for a day's report until that comes.
 
     provider = models.TextField(choices=ProviderName)
@@ -74,8 +75,12 @@ class Report(Record):
     def finish(self) -> None:
         self.percent_done, self.problem, self.run_at = 100, "", None
 
-    @transition(status, Status.WAITING, Status.REFUSED)
+    @transition(status, [Status.WAITING, Status.UNREADABLE], Status.REFUSED)
     def refuse(self, problem: str) -> None:
+        self.problem, self.run_at = problem, None
+
+    @transition(status, "*", Status.UNREADABLE)
+    def set_aside(self, problem: str) -> None:
         self.problem, self.run_at = problem, None
 
 

@@ -208,3 +208,14 @@ def test_an_event_in_a_version_that_we_may_misread_goes_to_a_person(world, versi
     world.set_clock(world.now + timedelta(days=2))
     world.run_job("reconcile_providers")
     assert world.payment(payment)["refunded"] == 700
+
+
+def test_an_unreadable_report_is_shown_and_blocks_no_later_one(world):
+    account(world, unreadable_reports=[ACTIVITY])
+    two_days_after_a_payment(world)
+    assert world.run_job("reconcile_providers") == 0
+    assert alarms() == ["missing_reports", "unreadable_reports"]
+    account(world)
+    two_days_after_a_payment(world)
+    assert world.run_job("reconcile_providers") == 1
+    assert "line 3" in Report.objects.get(status="unreadable").problem.lower()

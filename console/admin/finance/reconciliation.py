@@ -70,13 +70,28 @@ class StopImport(Action):
         return Effect(f"Stops trying to import {self.target.name}. It can be uploaded again.")
 
 
+class DismissReport(Action):
+    label = "Dismiss report"
+    roles = FINANCE
+
+    @classmethod
+    def offered(cls, target: Report) -> bool:
+        return target.status == Report.Status.UNREADABLE
+
+    def run(self) -> Effect:
+        self.require_offered("The report waits for nobody.")
+        self.target.refuse(self.target.problem)
+        self.target.save()
+        return Effect(f"Takes {self.target.name} off the work list. It is not fetched again.")
+
+
 @admin.register(Report)
 class ReportAdmin(RecordAdmin):
     title, section, icon = "Settlement reports", "Finance", "upload_file"
     roles = BOOKKEEPERS
     columns = ["name", "provider", "status", "first_day", "last_day", "rows", "matched", "breaks", "created_at"]
     facts = ["source"]
-    record_actions = [StopImport]
+    record_actions = [StopImport, DismissReport]
 
     def list_buttons(self, request: HttpRequest) -> list[Button]:
         return [Button("Upload a report", reverse("admin:upload_report"))] * has_role(request.user, FINANCE)
@@ -86,7 +101,7 @@ class ReportAdmin(RecordAdmin):
         if row.status == Report.Status.WAITING:
             step = "Reading the file" if row.percent_done < imports.READING_PERCENT else "Matching its rows"
             story.sentence = f"{step}: {row.percent_done}% done."
-        elif row.status == Report.Status.REFUSED:
+        elif row.status in (Report.Status.REFUSED, Report.Status.UNREADABLE):
             story.sentence = f"Nothing was imported. {row.problem}"
         elif row.status == Report.Status.MISSING:
             story.sentence = "Money moved on this day. Download its report from the provider, and upload it."

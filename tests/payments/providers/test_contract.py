@@ -8,6 +8,15 @@ import requests
 from payments.providers.base import DisputeStatus, HoldEnded, Kind, Result
 from tests.payments.providers.rig import adyen_only, full_accounts, stripe_only
 
+full_only = pytest.mark.parametrize("account_kind", ["full"], indirect=True)
+
+
+@pytest.fixture(autouse=True, params=["full", "plain"], name="account_kind")
+def each_kind_of_account(request, rig):
+    if request.param == "plain":
+        rig.control("accounts", provider=rig.name, plain=True)
+        rig.provider = rig.adapter(**{name: False for name in ("increments", "multicapture") if name in rig.settings})
+
 
 @pytest.mark.parametrize("capture", [True, False])
 @pytest.mark.parametrize("token", ["tok_ok", "tok_single_capture", "tok_insufficient_funds", "tok_declined"])
@@ -27,6 +36,7 @@ def test_the_webhook_of_an_authorization_says_what_the_reply_says(rig, token, ca
 
 
 @full_accounts
+@full_only
 def test_a_hold_grows_is_captured_in_parts_released_and_refunded(rig):
     payment = rig.finish(rig.hold())
     assert (payment.result, payment.multicapture, payment.incremental) == (Result.SUCCEEDED, True, True)
@@ -46,6 +56,14 @@ def test_a_hold_grows_is_captured_in_parts_released_and_refunded(rig):
     assert rig.control("tick") == {"next_due_at": None}
 
 
+def test_a_hold_is_captured_in_part_and_refunded(rig):
+    payment = rig.finish(rig.hold())
+    for call in (rig.change(Kind.CAPTURE, payment, 700, final=True), rig.change(Kind.REFUND, payment, 300)):
+        assert rig.finish(call).result is Result.SUCCEEDED
+    assert rig.moved() == [("capture", 700), ("refund", 300)]
+
+
+@full_only
 def test_a_final_capture_releases_the_rest_where_the_adapter_says_so(rig):
     payment = rig.finish(rig.hold())
     rig.provider.send(rig.change(Kind.CAPTURE, payment, 400, final=True))
@@ -76,7 +94,9 @@ def test_a_card_may_allow_only_one_capture(rig):
 
 
 @full_accounts
-@pytest.mark.parametrize("captured", [0, 400])
+@pytest.mark.parametrize(
+    ("account_kind", "captured"), [("full", 0), ("full", 400), ("plain", 0)], indirect=["account_kind"]
+)
 def test_a_hold_expires_after_seven_days(rig, captured):
     payment = rig.finish(rig.hold())
     if captured:
