@@ -158,7 +158,7 @@ def change_plan(call: ApiRequest, booking: Name, body: NewChange) -> PlanView:
     """A change that meets a charge in progress shows in `pending_changes` until that charge ends."""
     if not (body.total or body.check_in or body.card):
         raise Invalid("body", "Expected at least one of `total`, `check_in` and `card`")
-    asked = msgspec.structs.asdict(body) | {"asked_by": call.client.name}
+    asked: dict[str, Any] = msgspec.structs.asdict(body) | {"asked_by": call.client.name}
     return card_checks.asking_if_needed(
         lambda check: _change(call, booking, lambda tx, plan, id_: services.change(tx, plan, id_, check=check, **asked))
     )

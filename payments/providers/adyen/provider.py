@@ -186,7 +186,7 @@ class AdyenProvider(Provider):
             reply = self._payments.payments(request, call.key).message
             return objects.authorization(call, reply, multicapture=self._multicapture)
         except AdyenError as error:
-            return _refusal(error) or _inconclusive(error)
+            return _refusal(call, error) or _inconclusive(error)
         except Exception as error:
             return outcomes.unanswered(error)
 

@@ -1,13 +1,17 @@
 """Every event that a provider lists has a decision."""
 
 import json
+import re
 import typing
+from pathlib import Path
 
 import pytest
 import stripe
 
 from payments.providers.adyen import events as adyen_events
 from payments.providers.stripe import events as stripe_events
+from payments.providers.stripe.events import SUBSCRIBED
+from payments.providers.stripe.webhooks import API_VERSION
 from tests.payments.providers.test_adyen_specs import SPECS
 
 # The event codes in version 1 of Adyen's webhooks specification.
@@ -48,3 +52,9 @@ def test_the_codes_are_those_of_adyens_specification():
     fields = (schema.get("properties", {}).get("eventCode", {}) for schema in spec["components"]["schemas"].values())
     codes = {hook.lstrip("/") for hook in spec["webhooks"]}.union(*(field.get("enum", []) for field in fields))
     assert codes == set(ADYEN_CODES.split())
+
+
+def test_the_manual_names_stripes_version_and_every_event_to_subscribe_to():
+    manual = (Path(__file__).parents[3] / "docs" / "providers.md").read_text()
+    names = [API_VERSION, *(re.sub(r"(?<=^charge\.dispute\.).*", "*", event) for event in SUBSCRIBED)]
+    assert [name for name in names if f"`{name}`" not in manual] == []
