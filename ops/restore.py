@@ -89,7 +89,8 @@ def catch_up(pause: ProviderPause, *, is_complete: bool) -> Progress:
         if not (marked or matched):
             break
 
-    are_fetched = Feed.objects.filter(pk=provider).exclude(cursor="").exists()
+    # Adyen's cursor begins with a space while only the reports of its payouts have been asked for.
+    are_fetched = Feed.objects.filter(pk=provider, cursor__regex=r"^\S").exists()
     if nameless := rows.filter(kind=Kind.CAPTURE, our_key="", cause=None).count():
         waits_for = f"a report that names the operation, or a person's decision, on {nameless} charges"
     elif not is_complete and Report.within(subledger).filter(status=Report.Status.UNREADABLE).exists():

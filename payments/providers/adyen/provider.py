@@ -85,7 +85,7 @@ class AdyenProvider(Provider):
         self._balance_reports_url, self._balance_reports_api_key = balance_reports_url, balance_reports_api_key
         self._payments = connect(PaymentsApi, checkout_url, api_key, timeout_seconds)
         self._recurring = connect(RecurringApi, checkout_url, api_key, timeout_seconds)
-        self.is_live = any("-live." in url for url in (checkout_url, transfers_url))
+        self.is_live = any("-live." in url.lower() for url in (checkout_url, transfers_url))
         self._modifications = connect(ModificationsApi, checkout_url, api_key, timeout_seconds)
         self._transfers = connect(TransfersApi, transfers_url, transfers_api_key, timeout_seconds)
         self._account = AccountReader(

@@ -6,7 +6,9 @@ import pytest
 from django.conf import settings
 from django.core.management import CommandError
 
-from payments.models import Merchant, ProviderEvent
+from ops import restore
+from payments.models import Merchant, ProviderEvent, ProviderPause
+from payments.providers.adyen import AdyenProvider
 from payments.reconciliation import imports, outstanding
 from payments.reconciliation.models import BankPayout, Report
 from sandbox.simulator.tokens import OWN_INSTRUMENT
@@ -128,3 +130,13 @@ def test_it_needs_to_know_our_account(finance, paid_out, monkeypatch):
     monkeypatch.setitem(settings.PROVIDERS["adyen"], "balance_account", "")
     with pytest.raises(CommandError, match="Set ADYEN_BALANCE_ACCOUNT"):
         finance.reconcile([our_row(finance)])
+
+
+def test_these_reports_alone_do_not_end_the_pause_after_a_restore(world, paid_out, monkeypatch):
+    payouts_only = AdyenProvider(**settings.PROVIDERS["adyen"] | {"reports_url": ""})
+    pause = ProviderPause.objects.create(provider="adyen", after_restore=True)
+    world.set_clock(world.now + timedelta(days=10))
+    with monkeypatch.context() as patch:
+        patch.setattr(imports, "adapter", lambda _: payouts_only)
+        assert restore.catch_up(pause, is_complete=False).waits_for.startswith("its reports up to")
+    assert restore.catch_up(pause, is_complete=False).waits_for == ""
