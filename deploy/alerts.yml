@@ -38,10 +38,17 @@ groups:
           summary: A provider answers 401, 403 or 429 to {{ $value }} of our calls.
           runbook: docs/operations.md#callsturnedaway
 
+      - alert: DisputeDeadlineNear
+        expr: max(quittance_watch_items{watch="dispute_deadlines"}) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "Disputes with no answer, and under three days to give one: {{ $value }}"
+          runbook: docs/operations.md#disputedeadlinenear
+
       - alert: ItemsNeedAttention
         expr: >-
           max by (watch) (
-            quittance_watch_items{watch!~"overdue_charges|stuck_charges|unsent_events|calls_turned_away|.*_left_paused"}
+            quittance_watch_items{watch!~"overdue_charges|stuck_charges|unsent_events|calls_turned_away|dispute_deadlines|.*_left_paused"}
             * quittance_watch_alarming
           ) > 0
         for: 15m

@@ -26,6 +26,7 @@ from wallets.lots import lapsed
 COUNTED_UP_TO = 10_000
 LATE = timedelta(minutes=15)
 FORGOTTEN = timedelta(hours=6)
+DISPUTE_WARNING = timedelta(days=3)  # Long enough for a weekend.
 
 
 class Reading(NamedTuple):
@@ -82,6 +83,12 @@ def _pending_calls(now: datetime) -> QuerySet[Operation]:
     quick = Q(kind__in=["authorize", "increment", "capture", "cancel"], first_sent_at__lt=now - timedelta(hours=1))
     slow = Q(kind="refund", first_sent_at__lt=now - timedelta(days=1))
     return Operation.objects.filter(quick | slow, status="pending", attention="")
+
+
+def _unanswered_disputes(now: datetime) -> QuerySet[Dispute]:
+    """Past its deadline, nobody can do anything about one."""
+    undecided = Dispute.objects.filter(status__in=["inquiry", "open"], respond_by__gt=now)
+    return undecided.filter(evidence_status__in=["none", "sending", "failed"])
 
 
 def _disconnected() -> list[str]:
@@ -288,10 +295,22 @@ WATCHES = [
         alarming=False,
     ),
     Watch(
+        "Dispute deadlines",
+        lambda now: _unanswered_disputes(now).filter(respond_by__lte=now + DISPUTE_WARNING),
+        "created_at",
+        "Each is lost within three days, unless it is answered. Send evidence, or accept it.",
+    ),
+    Watch(
+        "Failed dispute answers",
+        lambda now: _unanswered_disputes(now).filter(evidence_status="failed"),
+        "created_at",
+        "The provider refused each. Read why, mend it, and send it again.",
+    ),
+    Watch(
         "Open disputes",
         lambda _: Dispute.objects.filter(status__in=["inquiry", "open"]),
         "created_at",
-        "Respond at the provider before the deadline.",
+        "Send evidence before the deadline, or accept the dispute.",
         alarming=False,
     ),
     Watch(

@@ -72,12 +72,14 @@ def note(
     _publish(tx, payment, step, data)
 
 
-def note_operation(tx: Transaction, payment: Payment | None, operation: Operation, step: str, detail: str = "") -> None:
+def note_operation(
+    tx: Transaction, payment: Payment | None, operation: Operation, step: str, detail: str = "", **data: object
+) -> None:
     tx.save(operation)
     log(tx, operation, step, detail)
     facts = fill(OperationPayload, operation)
     if payment:
-        _publish(tx, payment, step, {"operation": facts})
+        _publish(tx, payment, step, {"operation": facts, **data})
     else:
         emit(tx, operation.subledger, step, facts, merchant=operation.merchant_id)
 

@@ -6,12 +6,14 @@ from core import clock
 from core.db.transaction import Transaction
 from payments.models import Operation, Payment
 from payments.operations.outcomes import CAPTURE_FAILED, RESOLVED_BY_STAFF
-from payments.products import handles
+from payments.products import handles, tells
 from payments.providers.base import Kind
-from schedules import attempts, cards, refunds
+from schedules import attempts, cards, evidence, refunds
 from schedules.models import RUNNING, Charge, Plan
 from schedules.recalculate import editing
 from schedules.state import PlanState
+
+tells(Payment.Product.PLAN, evidence.story)
 
 
 @handles(Payment.Product.PLAN)

@@ -1,4 +1,5 @@
 from datetime import datetime
+from functools import partial
 from operator import attrgetter
 from zoneinfo import ZoneInfo
 
@@ -9,6 +10,7 @@ from django_fsm import GET_STATE, FSMField, transition
 from core.db.records import Record, Sibling, append_only, due_index, folded
 from core.db.transaction import Transaction
 from core.models import Subledger
+from core.money import display
 from payments.models.merchants import AgreedTerms, ProviderName, merchant_link
 from payments.routing import Card
 
@@ -107,6 +109,11 @@ class Plan(Record, AgreedTerms):
     def price(self) -> int:
         """What the guest is to have paid in the end."""
         return max(self.total - self.forgiven, 0)
+
+    @property
+    def policy_in_words(self) -> str:
+        steps = [f"{percent}% back until {days} days before check-in." for days, percent in self.policy]
+        return " ".join(steps) or "No refund on cancellation."
 
     @property
     def is_live(self) -> bool:
@@ -254,6 +261,25 @@ class Change(Record):
             models.Index(name="change_subledger", fields=["subledger"]),
             models.Index(name="change_time", fields=["created_at"]),
         ]
+
+    def described(self, currency: str) -> str:
+        money, before = partial(display, currency=currency), self.before
+        parts = []
+        if self.total:
+            earlier = f" from {money(before['total'])}" if before else ""
+            parts.append(f"Total{earlier} to {money(self.total)}")
+        if self.check_in:
+            earlier = f" from {before['check_in']}" if before else ""
+            parts.append(f"Check-in{earlier} to {self.check_in}")
+        if self.card:
+            parts.append("A new card")
+        if self.waive:
+            parts.append(f"{money(self.waive)} waived")
+        if self.refund:
+            parts.append(f"{money(self.refund)} refunded")
+        if self.cancel:
+            parts.append("Cancelled" + ("" if self.keep is None else f", keeping up to {money(self.keep)}"))
+        return ". ".join(parts)
 
     @transition(status, Status.PENDING, Status.APPLIED)
     def apply(self, plan: Plan) -> None:

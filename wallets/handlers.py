@@ -1,9 +1,11 @@
 from core.db.transaction import Transaction
 from payments.models import Operation, Payment
 from payments.models.operations import Attention
-from payments.products import handles
-from wallets import purchases
+from payments.products import handles, tells
+from wallets import evidence, purchases
 from wallets.models import Purchase, Wallet
+
+tells(Payment.Product.WALLET, evidence.story)
 
 
 @handles(Payment.Product.WALLET)

@@ -7,7 +7,7 @@ from uuid import UUID
 from msgspec import UNSET, Struct, UnsetType, field
 
 from payments.history import OperationPayload, PaymentPayload
-from payments.providers.base import DisputeStatus
+from payments.providers.base import DisputeStatus, EvidenceStatus
 from schedules.state import ChargePayload, PlanPayload
 
 
@@ -18,6 +18,7 @@ class DisputePayload(Struct):
     fee: int
     reason: str
     respond_by: datetime | None
+    evidence_status: EvidenceStatus | UnsetType = UNSET
 
 
 class PaymentNews(PaymentPayload):
@@ -93,6 +94,8 @@ EVENTS: dict[str, tuple[type[Struct], str]] = {
     "refund": (PaymentNews, _ASKED),
     "hold": (PaymentNews, "expired cancelled"),
     "dispute": (PaymentNews, "inquiry open won lost"),
+    "evidence": (PaymentNews, _ASKED),
+    "acceptance": (PaymentNews, _ASKED),
     "payout": (OperationPayload, _ASKED),
     "transfer": (TransferNews, "sent received"),
     "plan": (

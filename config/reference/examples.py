@@ -32,6 +32,8 @@ def example_bodies(check_in: str) -> dict[str, dict[str, Any]]:
         "capture_payment": {"amount": 6000},
         "refund_payment": {"amount": 500, "reason": "One item was returned"},
         "cancel_payment": {},
+        "send_evidence": {"text": "The guest stayed both nights."},
+        "accept_dispute": {},
         "create_payout": {"merchant": "example", **_MONEY},
         "create_transfer": {"from": "example", "to": "shop", **_MONEY},
         "preview_plan": terms,

@@ -12,6 +12,8 @@ _OWN = {
     "capture_payment": "no_authorization managed_payment exceeds_hold final_capture_required",
     "cancel_payment": "no_authorization managed_payment",
     "refund_payment": "managed_payment exceeds_captured insufficient_funds payment_disputed",
+    "send_evidence": "dispute_answered dispute_closed",
+    "accept_dispute": "dispute_answered dispute_closed",
     "create_payout": "insufficient_funds no_payout_account",
     "create_transfer": "insufficient_funds",
     "create_plan": "plan_exists",

@@ -4,7 +4,7 @@ from importlib import import_module
 
 TOPICS = [
     *("home", "find"),
-    *("support.payments", "support.bookings", "support.wallets", "support.merchants", "approvals"),
+    *("support.payments", "support.disputes", "support.bookings", "support.wallets", "support.merchants", "approvals"),
     *("operations.provider_calls", "operations.provider_webhooks", "operations.events", "operations.jobs"),
     *("finance.reports", "finance.ledger", "finance.adjustments", "finance.close"),
     *("finance.reconciliation", "finance.breaks", "finance.clearing"),

@@ -11,10 +11,10 @@ from django.http import Http404, HttpResponse, HttpResponseRedirect
 
 from console.kit import actions
 from console.kit.actions import Action, Effect
-from console.kit.card_numbers import refuse_card_numbers
 from console.kit.display import url_of
 from console.kit.pages import render, require_role
 from console.models import StaffAction
+from core.card_numbers import refuse_card_numbers
 from core.db.locks import LockBusy
 from core.ids import digest
 from core.jobs import run_here

@@ -21,11 +21,11 @@ from core.money import display
 
 TONES = {
     "good": "succeeded captured paid credited delivered consumed applied won done approved matched resolved active on"
-    " imported arrived cleared",
+    " submitted imported arrived cleared",
     "bad": "needs_a_person failed declined blocked past_due lost charged_back open unknown frozen in_debt rejected"
     " disputed refused overdue missing late",
     "wait": "requires_action needs_cardholder pending refund_pending requested waiting unmatched inquiry paused parked",
-    "info": "processing authorized scheduled queued in_progress started received in_transit",
+    "info": "sending processing authorized scheduled queued in_progress started received in_transit",
 }
 
 

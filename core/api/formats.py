@@ -15,7 +15,7 @@ from rest_framework.request import Request
 from rest_framework.utils.encoders import JSONEncoder
 
 from core import fields
-from core.refusals import Invalid
+from core.refusals import Invalid, Refusal, Refused
 
 T = TypeVar("T")
 
@@ -80,6 +80,15 @@ def whole_body(request: HttpRequest) -> bytes:
     if not body and (headers.get("CONTENT_LENGTH", "").strip("0") or "HTTP_TRANSFER_ENCODING" in headers):
         raise Invalid("body", "It was announced, and did not come. For no fields, send {}")
     return body
+
+
+def read_large_body(request: HttpRequest, most_bytes: int) -> None:
+    """Django has one limit for all views. A body of no stated length is cut at that one before any view runs."""
+    if "HTTP_TRANSFER_ENCODING" in request.META or hasattr(request, "_body"):
+        return
+    if int(request.META.get("CONTENT_LENGTH") or 0) > most_bytes:
+        raise Refused(Refusal.TOO_LARGE, f"This call takes a body of up to {most_bytes // 2**20} MiB.")
+    request._body = request.read()
 
 
 def read_body(request: Request, kind: type[T]) -> T:

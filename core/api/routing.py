@@ -18,7 +18,7 @@ from rest_framework.views import APIView
 from core import fields
 from core.api import idempotency
 from core.api.access import Audience, InAudience
-from core.api.formats import MsgspecRenderer, read_body
+from core.api.formats import MsgspecRenderer, read_body, read_large_body
 from core.api.openapi import describe
 from core.api.problems import problem_response
 from core.db.group_commit import group_commit
@@ -126,11 +126,19 @@ class Routes:
         self._functions: dict[str, dict[str, Callable[..., Any]]] = defaultdict(dict)
 
     def __call__(
-        self, method: str, route: str, status: int = 200, *, keyed: bool | None = None, fingerprint: str = ""
+        self,
+        method: str,
+        route: str,
+        status: int = 200,
+        *,
+        keyed: bool | None = None,
+        fingerprint: str = "",
+        largest_body: int = 0,
     ) -> Callable[[View], View]:
         """`keyed` says whether an idempotency key is required. Without it, the view takes none.
 
         `fingerprint` is hashed into every stored key, so it can never change: a retry would pass for another request.
+        `largest_body`, in bytes, takes the place of the API's limit, for a client that may call the route.
         """
         if (keyed is None) == bool(fingerprint):
             raise TypeError(f"{route} needs both `keyed` and `fingerprint`, or neither")
@@ -139,6 +147,8 @@ class Routes:
             types = get_type_hints(view, include_extras=True)
 
             def handle(resource: Resource, request: Request, /, **parameters: str) -> HttpResponseBase:
+                if largest_body:
+                    read_large_body(request._request, largest_body)
                 arguments = _read_arguments(request, parameters, types)
                 resource.call = call = ApiRequest(request._request, cast(Client, request.user), fingerprint, arguments)
                 if keyed and not call.has_key:

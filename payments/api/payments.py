@@ -22,6 +22,7 @@ from payments import routing, services
 from payments.api.merchants import merchant_for
 from payments.history import PaymentPayload
 from payments.models import Dispute, Operation, Payment, Step
+from payments.providers.base import EvidenceStatus
 from payments.providers.methods import Method
 from payments.refusals import PaymentRefusal
 from payments.risk import paying_with
@@ -82,6 +83,8 @@ class DisputeView(msgspec.Struct):
     fee_currency: str
     reason: str
     respond_by: datetime | None
+    evidence_status: EvidenceStatus
+    evidence_problem: str
     provider_reference: str
 
 

@@ -7,6 +7,7 @@ from core.ids import derived_id
 from ledger.chart import Code
 from ledger.services import post
 from payments import history, products
+from payments.disputes import answers
 from payments.merchants import funds
 from payments.models import Dispute, Payment
 from payments.operations.screening import keep_method
@@ -26,6 +27,7 @@ def apply(tx: Transaction, payment: Payment, notice: DisputeNotice) -> None:
     if notice.method:
         keep_method(payment, notice.method)
     before = (dispute.status, list(dispute.movements), dispute.fee) if dispute.amount else None
+    was_inquiry = dispute.status == DisputeStatus.INQUIRY
     is_latest, has_more = _is_latest(dispute, notice), len(notice.movements) > len(dispute.movements)
     # Where only a part comes back, that part may be the only amount that the notice has.
     restates = is_latest and not (notice.movements and notice.movements[-1] < 0)
@@ -49,6 +51,7 @@ def apply(tx: Transaction, payment: Payment, notice: DisputeNotice) -> None:
     if (is_latest or has_more) and (notice.fee or notice.fee_currency):
         _book_fee(tx, payment, dispute, notice)
     tx.save(dispute)
+    answers.follow(tx, dispute, notice, has_escalated=was_inquiry and dispute.status == DisputeStatus.OPEN)
     if before != (dispute.status, dispute.movements, dispute.fee):
         _announce(tx, payment, dispute)
 
@@ -99,7 +102,6 @@ def _move(tx: Transaction, payment: Payment, dispute: Dispute, position: int, am
 
 
 def _announce(tx: Transaction, payment: Payment, dispute: Dispute) -> None:
-    names = ("id", "status", "amount", "withdrawn", "fee", "reason", "respond_by")
     history.note(
         tx,
         payment,
@@ -107,7 +109,7 @@ def _announce(tx: Transaction, payment: Payment, dispute: Dispute) -> None:
         dispute.amount,
         reference=dispute.provider_reference,
         detail=dispute.reason,
-        dispute={name: getattr(dispute, name) for name in names},
+        dispute=dispute.facts(),
     )
     products.notify(tx, payment, None)
 

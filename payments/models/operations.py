@@ -55,6 +55,7 @@ class Operation(Record):
     final = models.BooleanField(default=False)
     reason = models.TextField(default="")
     payout_account = models.TextField(default="", help_text="The merchant's, when the payout was asked for.")
+    dispute = models.UUIDField(null=True, help_text="The one that it answers.")
     external = models.BooleanField(default=False, help_text="Made at the provider's own dashboard.")
 
     status = FSMField(choices=S, default=S.QUEUED, protected=True)

@@ -10,7 +10,7 @@ from payments import history
 from payments.models import Dispute, Operation, Payment, ProviderEvent
 from payments.models.operations import OperationStatus as Status
 from payments.operations import outcomes, runner
-from payments.providers.base import Kind, Outcome, Result, WrongReference
+from payments.providers.base import ANSWERS, Kind, Outcome, Result, WrongReference
 from payments.routing import adapter
 
 NEED_A_REFERENCE = (Kind.AUTHORIZE, Kind.REFUND, Kind.PAYOUT)
@@ -25,7 +25,10 @@ def check_with_provider(operation: Operation, *, succeeded: bool, reference: str
         call = runner.call_of(tx, operation)
     reference = reference or (operation.provider_reference if operation.is_open else "")
     try:
-        found = provider.verify(call, reference) if succeeded and reference else provider.look_up(call, reference)
+        if call.kind in ANSWERS:
+            found = provider.disputes.look_up(call)
+        else:
+            found = provider.verify(call, reference) if succeeded and reference else provider.look_up(call, reference)
     except WrongReference as wrong:
         raise Invalid("reference", f"{name} says that {wrong}") from None
     if succeeded and found.result not in (Result.SUCCEEDED, Result.UNKNOWN):

@@ -8,11 +8,12 @@ from datetime import datetime, timedelta
 from core import clock
 from core.db.transaction import Transaction
 from payments import history, products
+from payments.disputes import answers
 from payments.models import Operation, Payment
 from payments.models.operations import Attention
 from payments.models.operations import OperationStatus as Status
 from payments.operations import postings, queue, screening
-from payments.providers.base import UNSUPPORTED, Kind, Outcome, Result
+from payments.providers.base import ANSWERS, UNSUPPORTED, Kind, Outcome, Result
 
 AUTHENTICATION_TIME = timedelta(hours=24)
 FAILURES = (Result.FAILED_FOR_NOW, Result.FAILED_FOR_GOOD)
@@ -33,6 +34,9 @@ def record(
     reversal: bool = False,
 ) -> None:
     """`reported_at` is the provider's own time of the fact, which puts webhooks back in order."""
+    if operation.kind in ANSWERS:
+        answers.record(tx, operation, outcome, reversal=reversal)
+        return
     screening.learn(tx, operation, outcome)
     if not _is_news(operation, outcome, reported_at, reversal):
         # The same outcome with a later time still counts, against an older contrary one that is yet to come.

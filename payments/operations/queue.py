@@ -13,7 +13,7 @@ from core.ids import derived_id, subledger_of
 from core.jobs import enqueue_on_commit
 from payments.models import Operation, Payment
 from payments.models.operations import OperationStatus as Status
-from payments.providers.base import Kind
+from payments.providers.base import ANSWERS, Kind
 
 # When the sweeper takes over from a task message that got lost. Longer than a backlog waits for the rate cap.
 LOST_MESSAGE_GRACE = timedelta(seconds=90)
@@ -73,6 +73,7 @@ def _first_in_line(tx: Transaction, payment: Payment) -> Operation | None:
     # Waiting for the cardholder holds nothing up, since only the cancel that ends the wait can follow it.
     in_line = (Status.QUEUED, Status.UNKNOWN, Status.PENDING)
     line = [operation for operation in Operation.of(tx, payment) if operation.status in in_line]
+    line = [operation for operation in line if operation.kind not in ANSWERS]  # They wait for none, and hold up none.
     # An increment asks for a new total, which is not known while an earlier increment has no verdict.
     total_is_unknown = any(operation.kind == Kind.INCREMENT and _has_lost_its_turn(operation) for operation in line)
     line = [

@@ -22,11 +22,11 @@ from core.db.transaction import Transaction
 from core.jobs import caller_is_waiting, each
 from core.models import Subledger
 from payments import history, products
-from payments.models import LostCall, Operation, Payment, ProviderPause
+from payments.models import Dispute, EvidenceFile, LostCall, Operation, Payment, ProviderPause
 from payments.models.operations import Attention
 from payments.models.operations import OperationStatus as Status
 from payments.operations import external, outcomes, queue, rate_limits, screening
-from payments.providers.base import Call, Feature, Kind, Outcome, Result
+from payments.providers.base import ANSWERS, Call, Feature, Kind, Outcome, Result
 from payments.providers.methods import Method
 from payments.providers.outcomes import FEATURE_MISSING, NOT_FOUND
 from payments.routing import ADAPTERS, adapter
@@ -34,6 +34,7 @@ from payments.routing import ADAPTERS, adapter
 logger = logging.getLogger(__name__)
 
 LEASE = timedelta(seconds=30)  # Longer than an adapter's time-outs.
+ANSWER_LEASE = timedelta(minutes=2)  # An answer to a dispute takes several calls, and uploads files.
 KEY_MARGIN = timedelta(hours=1)  # Room for clock drift and a stalled worker before a provider forgets a key.
 CARDHOLDER_PATIENCE = timedelta(minutes=10)  # After this they have left, and would not expect the charge.
 FUNDS_PATIENCE = timedelta(days=30)  # After this, a payout that the provider's balance does not cover fails.
@@ -148,7 +149,7 @@ def claim_operation(tx: Transaction, operation_id: object) -> Claim | None:
     if is_first_sending or not operation.call:  # After a restore, one may count as sent and have no call.
         operation.call = msgspec.to_builtins(_compose(tx, operation))
     operation.tries += 1
-    operation.lease_until = operation.run_at = now + LEASE
+    operation.lease_until = operation.run_at = now + (ANSWER_LEASE if operation.kind in ANSWERS else LEASE)
     tx.save(operation)
     may_send = operation.status == Status.UNKNOWN and _key_is_remembered(operation) and not _is_abandoned(tx, operation)
     if may_send and is_first_sending and operation.kind == Kind.AUTHORIZE:
@@ -215,6 +216,10 @@ def _compose(tx: Transaction, operation: Operation) -> Call:
         currency=operation.currency,
         created_at=created_at,
     )
+    if operation.kind in ANSWERS:
+        dispute = tx.get(Dispute, operation.dispute)
+        said = {"text": dispute.evidence_text, "defense_reason": dispute.defense_reason}
+        return msgspec.structs.replace(call, dispute_reference=dispute.provider_reference, **said)
     if not operation.payment_id:
         return msgspec.structs.replace(call, payout_account=operation.payout_account)
     payment = tx.get(Payment, operation.payment_id)
@@ -242,6 +247,8 @@ def _compose(tx: Transaction, operation: Operation) -> Call:
 
 def ask_provider(claim: Claim) -> Outcome:
     provider, call = adapter(claim.operation.provider), msgspec.convert(claim.operation.call, Call)
+    if call.kind in ANSWERS:
+        return _answer_dispute(claim, call)
     if not claim.may_send:
         return provider.look_up(call, claim.operation.provider_reference)
     outcome = provider.send(call)
@@ -250,6 +257,16 @@ def ask_provider(claim: Claim) -> Outcome:
         found = provider.look_up(call, claim.operation.provider_reference)
         return outcome if found.result in (Result.UNKNOWN, Result.ABSENT) else found
     return outcome
+
+
+def _answer_dispute(claim: Claim, call: Call) -> Outcome:
+    operation, desk = claim.operation, adapter(claim.operation.provider).disputes
+    if not claim.may_send:
+        return desk.look_up(call)
+    files = EvidenceFile.within(operation.subledger).filter(dispute_id=str(operation.dispute), operation=operation.id)
+    documents = [file.document() for file in files.order_by("position")]
+    connection.close()
+    return desk.send(call, documents, is_repeat=not claim.is_first_sending)
 
 
 def _log(operation: Operation, outcome: Outcome) -> None:

@@ -4,12 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 from enum import Enum, StrEnum, auto
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
 from payments.providers.accounts import Check, Needs
 from payments.providers.methods import Method
+
+if TYPE_CHECKING:
+    from payments.providers.disputes import DisputeDesk
 
 # Declines after which the card networks forbid another try, and whose reason the cardholder is not told.
 NEVER_RETRY = ("lost_or_stolen", "fraud", "revoked")
@@ -28,6 +31,11 @@ class Kind(StrEnum):
     CANCEL = "cancel"
     REFUND = "refund"
     PAYOUT = "payout"
+    EVIDENCE = "evidence"
+    ACCEPTANCE = "acceptance"
+
+
+ANSWERS = (Kind.EVIDENCE, Kind.ACCEPTANCE)  # To a dispute. They move no money themselves.
 
 
 class Feature(StrEnum):
@@ -55,6 +63,9 @@ class Call(Struct, frozen=True, kw_only=True, omit_defaults=True):
     final: bool = False  # No capture follows this one.
     multicapture: bool = False  # The authorization allowed several captures.
     payout_account: str = ""
+    dispute_reference: str = ""
+    text: str = ""  # Of evidence, whose files are stored beside the call.
+    defense_reason: str = ""
     without: tuple[Feature, ...] = ()  # What a hold does not ask for.
     save: bool = False  # The card will be charged again, with its holder absent.
     refusals: int = 0  # How many earlier keys ended in `Result.KEY_REFUSED`.
@@ -148,6 +159,14 @@ class DisputeStatus(StrEnum):
     LOST = "lost"  # All or a part of the money stays withdrawn.
 
 
+class EvidenceStatus(StrEnum):
+    NONE = "none"
+    SENDING = "sending"
+    SUBMITTED = "submitted"
+    ACCEPTED = "accepted"
+    FAILED = "failed"
+
+
 class DisputeNotice(Notice, frozen=True, kw_only=True):
     """A dispute as it stood at `occurred_at`, so that any one notice is enough to book it."""
 
@@ -162,6 +181,7 @@ class DisputeNotice(Notice, frozen=True, kw_only=True):
     fee_currency: str = ""
     reason: str = ""
     respond_by: datetime | None = None
+    evidence_status: EvidenceStatus | None = None  # Where the provider says whether it has an answer.
     method: Method | None = None
 
 
@@ -221,6 +241,7 @@ class Provider(ABC):
 
     name: str
     key_lifetime: timedelta
+    disputes: "DisputeDesk"
     # False where a hold that allows several captures outlives a final one, and so needs a cancel of its own.
     final_capture_releases: bool
     names_captures: bool  # Each capture has a reference of its own.

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from core.money import EXPONENTS, MAX_AMOUNT
 from sandbox.simulator import cards, disputes, payouts, tokens, units
 from sandbox.simulator.books import new_id
-from sandbox.simulator.endpoints import Endpoints, error, read
+from sandbox.simulator.endpoints import Endpoints, error, read, reply
 from sandbox.simulator.records import Change, ChangeKind, Dispute, DisputeStage, Money, Payment, SavedCard
 
 Amount = Annotated[int, Meta(gt=0, le=MAX_AMOUNT)]
@@ -36,7 +36,7 @@ class NewDispute(Sum):
 
 
 class Verdict(Struct):
-    result: Literal["won", "lost", "expired"]
+    result: Literal["open", "won", "lost", "expired"]
     returned: Amount | None = None
 
 
@@ -68,6 +68,7 @@ class Dashboard(Endpoints):
             web.post("/_sim/refunds", self.refund),
             web.post("/_sim/transfer-reversals", self.reverse_transfer),
             web.post("/_sim/disputes", self.raise_dispute),
+            web.get("/_sim/disputes/{id}", self.show_dispute),
             web.post("/_sim/disputes/{id}", self.decide_dispute),
             web.post("/_sim/disputes/{id}/stages", self.reach_stage),
             web.post("/_sim/payments", self.pay_elsewhere),
@@ -131,6 +132,11 @@ class Dashboard(Endpoints):
             dispute = disputes.raise_dispute(self._books, payment, asked.amount, inquiry=asked.inquiry)
         return await self._after_webhooks({"id": dispute.id, "status": dispute.history[-1]}, status=201)
 
+    async def show_dispute(self, request: web.Request) -> web.Response:
+        dispute = self._dispute(request)
+        shown = {name: getattr(dispute, name) for name in ("id", "accepted", "evidence", "documents")}
+        return reply(shown | {"status": dispute.history[-1], "submissions": len(dispute.submissions)})
+
     async def decide_dispute(self, request: web.Request) -> web.Response:
         asked, dispute = await read(request, Verdict), self._dispute(request)
         status = dispute.history[-1]
@@ -138,6 +144,8 @@ class Dashboard(Endpoints):
             raise error(web.HTTPConflict, f"The dispute is already {status}.")
         if asked.result == "expired" and status != "inquiry":
             raise error(web.HTTPConflict, f"Only an inquiry expires, and the dispute is {status}.")
+        if asked.result == "open" and status != "inquiry":
+            raise error(web.HTTPConflict, f"Only an inquiry becomes a chargeback, and the dispute is {status}.")
         if asked.returned and ((status, asked.result) != ("open", "lost") or asked.returned >= dispute.amount):
             raise error(web.HTTPConflict, "returned is a part of an open dispute, of which the rest is lost.")
         _require_exact(dispute, asked.returned or 0)

@@ -29,8 +29,15 @@ def decide(books: Books, dispute: Dispute, result: DisputeStatus, *, returned: i
     _enter(books, dispute, result)
 
 
+def accept(books: Books, dispute: Dispute) -> None:
+    dispute.accepted = True
+    decide(books, dispute, "lost")
+
+
 def reach_stage(books: Books, dispute: Dispute, stage: DisputeStage) -> None:
     dispute.stage = stage
+    if stage == "INFORMATION_SUPPLIED":
+        dispute.submissions = [*dispute.submissions, len(dispute.history)]
     books.publish(dispute)
 
 

@@ -6,6 +6,7 @@ import hashlib
 import msgspec
 from aiohttp import web
 
+from sandbox.simulator.files import parse_multipart
 from sandbox.simulator.records import DroppedKey, StoredReply, Webhook
 from sandbox.simulator.simulation import Simulation
 from sandbox.simulator.tokens import Behaviour, behaviour_of
@@ -51,10 +52,14 @@ class Gateway:
     async def _answer(self, endpoint: Endpoint, http: web.Request, body: bytes) -> web.Response | None:
         """None drops the connection."""
         wire = self._wire
+        if http.content_type == "multipart/form-data":
+            params = parse_multipart(http.headers["Content-Type"], body)
+        else:
+            params = wire.parse(body.decode(), http.rel_url.raw_query_string)
         request = Request(
             id=http.match_info.get("id", ""),
             parent_id=http.match_info.get("parent_id", ""),
-            params=wire.parse(body.decode(), http.rel_url.raw_query_string),
+            params=params,
             key=http.headers.get("Idempotency-Key", ""),
             origin=f"http://{http.host}",
         )

@@ -71,12 +71,30 @@ DisputeStage = Literal[
 ]
 
 
+class Upload(Record, kw_only=True):
+    """A file of evidence. Its content is not kept."""
+
+    kind: str
+    size: int
+    pages: int
+    code: str = ""  # Adyen's type of document.
+
+
 class Dispute(Money, kw_only=True):
     payment_id: str
     history: list[DisputeStatus] = []
     movement_ids: list[str] = []
     returned: int = 0  # What came back of a dispute that was partly won.
     stage: DisputeStage | None = None  # Its latest step, if that changed no status.
+    evidence: dict[str, str] = {}
+    documents: list[Upload] = []
+    metadata: dict[str, str] = {}
+    submissions: list[int] = []  # For each, how long `history` was. An inquiry's answer is none to its chargeback.
+    accepted: bool = False
+
+    @property
+    def awaits_answer(self) -> bool:
+        return self.history[-1] in ("inquiry", "open") and len(self.history) not in self.submissions
 
 
 class Payout(Money, kw_only=True):
@@ -176,4 +194,6 @@ class Deletion(Record, kw_only=True):
 
 Subject = Payment | Change | Dispute | Payout | DailyReport
 Setting = Account | BankSchedule | SavedCard
-AnyRecord = Subject | Setting | Movement | Card | StoredReply | DroppedKey | Timer | Webhook | ReportRun | Deletion
+AnyRecord = (
+    Subject | Setting | Movement | Card | StoredReply | DroppedKey | Timer | Webhook | ReportRun | Upload | Deletion
+)

@@ -13,13 +13,14 @@ from sandbox.simulator.gateway import Gateway
 from sandbox.simulator.simulation import Simulation
 
 BACKLOG = 2048
+LARGEST_BODY_BYTES = 32 * 2**20  # Evidence comes as files.
 SHUTDOWN_SECONDS = 0.5
 POLL_SECONDS = 0.05
 
 
 def make_app(data_dir: Path, secret: str, webhook_url: str, *, hold_webhooks: bool) -> web.Application:
     simulation = Simulation(data_dir, secret, webhook_url, hold_webhooks=hold_webhooks)
-    app = web.Application()
+    app = web.Application(client_max_size=LARGEST_BODY_BYTES)
     app.add_routes([*Control(simulation).routes(), *Dashboard(simulation).routes()])
     for wire in simulation.wires.values():
         gateway = Gateway(simulation, wire)

@@ -33,6 +33,9 @@ def send_examples(world, description):
         method, path, operation = operations(description)[name]
         if name == "create_payout":
             world.advance(days=3)
+        if "{dispute}" in path:
+            world.dispute(payment := world.pay(), 1000)
+            made["dispute"] = world.payment(payment)["disputes"][0]["id"]
         body = operation["requestBody"]["content"]["application/json"]["example"]
         reply = world.request(method.upper(), path[4:].format(**EXAMPLE_PARAMETERS, **made), body)
         assert reply.http < 300, reply

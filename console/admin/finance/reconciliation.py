@@ -51,7 +51,9 @@ def upload_report(request: Any) -> HttpResponse:
         else:
             actions.log(request.user, "Upload a report", report, f"Imports {file.name}.")
             return HttpResponseRedirect(url_of(Report, report.pk))
-    return render(request, "console/upload_report.html", title="Upload a report", form=form, back=url_of(Report))
+    return render(
+        request, "console/upload.html", title="Upload a report", button="Import", form=form, back=url_of(Report)
+    )
 
 
 class StopImport(Action):

@@ -4,12 +4,12 @@ from django import forms
 from django.contrib import admin
 
 from console.kit.actions import Action, Effect
-from console.kit.card_numbers import refuse_card_numbers
 from console.kit.common_actions import saving
 from console.kit.display import by_currency
 from console.kit.records import CreditsAdmin, RecordAdmin
 from console.roles import BOOKKEEPERS, MANAGERS, Role
 from core import fields
+from core.card_numbers import refuse_card_numbers
 from core.exports import Amount
 from core.money import EXPONENTS
 from core.refusals import Invalid

@@ -6,10 +6,10 @@ from typing import Any
 from django import forms
 
 from console.kit.actions import Action, Effect, MoneyField
-from console.kit.card_numbers import refuse_card_numbers
 from console.kit.display import moment
 from console.roles import AGENTS, MANAGERS
 from core import clock, fields
+from core.card_numbers import refuse_card_numbers
 from core.db.transaction import reading
 from core.exports import Amount
 from core.money import display, to_major

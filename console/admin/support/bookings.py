@@ -56,32 +56,12 @@ def standing(state: PlanState) -> str:
     return " ".join(parts) + owed
 
 
-def described(change: Change, currency: str) -> str:
-    money, before = partial(display, currency=currency), change.before
-    parts = []
-    if change.total:
-        earlier = f" from {money(before['total'])}" if before else ""
-        parts.append(f"Total{earlier} to {money(change.total)}")
-    if change.check_in:
-        earlier = f" from {before['check_in']}" if before else ""
-        parts.append(f"Check-in{earlier} to {change.check_in}")
-    if change.card:
-        parts.append("A new card")
-    if change.waive:
-        parts.append(f"{money(change.waive)} waived")
-    if change.refund:
-        parts.append(f"{money(change.refund)} refunded")
-    if change.cancel:
-        parts.append("Cancelled" + ("" if change.keep is None else f", keeping up to {money(change.keep)}"))
-    return ". ".join(parts)
-
-
 def _changes(plan: Plan) -> Iterator[Item]:
     yield Item(plan.created_at, "plan", "Plan made", tone="info")
     for change in Change.within(plan.subledger).filter(plan=plan).order_by("-created_at")[: timeline.SHOWN]:
         title = [f"Changed by {change.asked_by}", *[Badge(change.status)] * (change.status != Change.Status.APPLIED)]
         reason = f" “{change.reason}”" if change.reason else ""
-        yield Item(change.created_at, "plan", title, f"{described(change, plan.currency)}.{reason}", "info")
+        yield Item(change.created_at, "plan", title, f"{change.described(plan.currency)}.{reason}", "info")
 
 
 def _attempts(state: PlanState, payments: list[Payment]) -> Table:
@@ -122,8 +102,7 @@ class PlanAdmin(RecordAdmin):
         return moment(row.deadline_at, row.zone) if row.deadline_at else None
 
     def show_policy(self, row: Plan) -> str:
-        steps = [f"{percent}% back until {days} days before check-in." for days, percent in row.policy]
-        return " ".join(steps) or "No refund on cancellation."
+        return row.policy_in_words
 
     def story(self, request: HttpRequest, row: Plan) -> Story:
         with reading_plan(row) as state:
@@ -176,4 +155,4 @@ class ChangeAdmin(RecordAdmin):
     related = ["plan"]
 
     def show_change(self, row: Change) -> str:
-        return described(row, row.plan.currency)
+        return row.described(row.plan.currency)

@@ -121,7 +121,7 @@ def standing(payment: Payment) -> str:
     if payment.refunded:
         parts.append(f"{money(payment.refunded)} of it is refunded.")
     if dispute := Dispute.within(payment.subledger).filter(payment=payment, status=DisputeStatus.OPEN).first():
-        by = f" Respond by {moment(dispute.respond_by)}." if dispute.respond_by else ""
+        by = f" Respond by {moment(dispute.respond_by)}." if dispute.respond_by and dispute.awaits_answer else ""
         withdrawn = "which is withdrawn and" if dispute.withdrawn else "which"
         parts.append(f"The cardholder disputes {money(dispute.amount)}, {withdrawn} blocks refunds.{by}")
     elif payment.disputed:
@@ -224,7 +224,9 @@ class PaymentAdmin(RecordAdmin):
         calls = [operation for operation in operations if operation.kind != Kind.REFUND]
         tables = [
             refunds_table([operation for operation in operations if operation.kind == Kind.REFUND]),
-            admin_of(Dispute).table(disputes, "Disputes", ["amount", "status", "reason", "respond_by"]),
+            admin_of(Dispute).table(
+                disputes, "Disputes", ["amount", "status", "evidence_status", "reason", "respond_by"]
+            ),
             admin_of(Operation).table(
                 calls, "Calls to the provider", ["kind", "amount", "status", "tries", "created_at"]
             ),
@@ -240,30 +242,4 @@ class PaymentAdmin(RecordAdmin):
             figures={name: Amount(amount, row.currency) for name, amount in figures.items()},
             tables=tables,
             timeline=timeline.of_case(request.user, row.subledger, [row], only=[row.id, *(op.id for op in operations)]),
-        )
-
-
-@admin.register(Dispute)
-class DisputeAdmin(RecordAdmin):
-    title, section, icon = "Disputes", "", "gavel"
-    columns = ["amount", "status", "reason", "payment", "respond_by", "created_at"]
-    facts = ["provider_reference", "fee", "id"]
-    related = ["payment"]
-    currency_from = "payment.currency"
-    record_actions = [AddNote]
-
-    def show_payment(self, row: Dispute) -> Link | None:
-        return link(Payment, row.payment_id, row.payment.reference or "Payment")
-
-    def show_reason(self, row: Dispute) -> str:
-        return words(row.reason)
-
-    def show_fee(self, row: Dispute) -> Amount | None:
-        return Amount(row.fee, row.fee_currency) if row.fee else None
-
-    def story(self, request: HttpRequest, row: Dispute) -> Story:
-        return Story(
-            ["Dispute of", Amount(row.amount, row.payment.currency)],
-            standing(row.payment),
-            timeline=timeline.of_case(request.user, row.subledger, [row.payment], only=[row.id, row.payment_id]),
         )

@@ -1,8 +1,8 @@
 from django import forms
 
 from console.kit.actions import Action, Effect
-from console.kit.card_numbers import refuse_card_numbers
 from console.roles import AGENTS, FINANCE
+from core.card_numbers import refuse_card_numbers
 from core.exports import Amount
 from core.money import CREDITS, MAX_AMOUNT, display
 from ledger.chart import Code

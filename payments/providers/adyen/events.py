@@ -34,6 +34,7 @@ class Money(Enum):
 DISPUTE_STEPS = {
     "REQUEST_FOR_INFORMATION": (DisputeStatus.INQUIRY, Money.STAYS),
     "NOTIFICATION_OF_CHARGEBACK": (DisputeStatus.INQUIRY, Money.STAYS),
+    "INFORMATION_SUPPLIED": (DisputeStatus.INQUIRY, Money.STAYS),  # As an inquiry, it overrules no chargeback.
     "CHARGEBACK": (DisputeStatus.OPEN, Money.TAKEN),
     "CHARGEBACK_REVERSED": (DisputeStatus.WON, Money.RETURNED),
     "SECOND_CHARGEBACK": (DisputeStatus.LOST, Money.TAKEN_AGAIN),
@@ -51,7 +52,7 @@ DISPUTE_STEPS = {
 }
 NO_MONEY = {
     # Remarks on a dispute.
-    *("INFORMATION_SUPPLIED", "ISSUER_COMMENTS", "NOTIFICATION_OF_FRAUD"),
+    *("ISSUER_COMMENTS", "NOTIFICATION_OF_FRAUD"),
     # Steps whose result has an event of its own.
     *("AUTORESCUE", "CANCEL_AUTORESCUE", "MANUAL_REVIEW_ACCEPT", "MANUAL_REVIEW_REJECT"),
     *("ORDER_OPENED", "ORDER_CLOSED", "POSTPONED_REFUND"),

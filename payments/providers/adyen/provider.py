@@ -15,6 +15,7 @@ from payments.providers.accounts import Check, Needs
 from payments.providers.adyen import accounting, objects, reports, saved_cards
 from payments.providers.adyen.account import Access, AccountReader
 from payments.providers.adyen.client import connect
+from payments.providers.adyen.disputes import AdyenDisputes
 from payments.providers.adyen.methods import read_method
 from payments.providers.adyen.objects import UNITS, Json
 from payments.providers.adyen.webhooks import WebhookReader
@@ -99,6 +100,7 @@ class AdyenProvider(Provider):
             reports=Access(self._reports_folder, reports_api_key),
             balance_reports=Access(balance_reports_url, balance_reports_api_key),
         )
+        self.disputes = AdyenDisputes(checkout_url, api_key, merchant_account, timeout_seconds)
         self._webhooks = WebhookReader(
             merchant_account=merchant_account,
             balance_account=balance_account,

@@ -16,6 +16,7 @@ from requests.structures import CaseInsensitiveDict
 from payments.providers.adyen import objects
 from payments.providers.adyen.accounting import REPORT_TYPE
 from payments.providers.adyen.declines import decline
+from payments.providers.adyen.disputes import evidence_status
 from payments.providers.adyen.events import DISPUTE_STEPS, ENDINGS, MODIFICATIONS, NO_MONEY, REVERSALS, Money
 from payments.providers.adyen.methods import read_method
 from payments.providers.adyen.objects import UNITS, Json
@@ -197,6 +198,7 @@ def _dispute(item: Json, common: dict[str, Any]) -> DisputeNotice:
         moves_money=moves is not Money.STAYS,
         reason=item.get("reason", ""),
         respond_by=datetime.fromisoformat(deadline) if deadline else None,
+        evidence_status=evidence_status(item),
         method=read_method(item),
     )
 

@@ -27,6 +27,7 @@ from payments.providers.methods import Method
 from payments.providers.stripe import objects, saved_cards, webhooks
 from payments.providers.stripe.account import AccountReader
 from payments.providers.stripe.declines import decline
+from payments.providers.stripe.disputes import StripeDisputes
 from payments.providers.stripe.methods import read_method
 from payments.providers.stripe.objects import CLOSED_BY, OPERATION, UNITS, Json
 from payments.providers.stripe.report_runs import ReportRuns
@@ -88,11 +89,12 @@ class StripeProvider(Provider):
         self._api_key, self._files_url = api_key, url.replace("//api.stripe.com", "//files.stripe.com")
         self._client = stripe.StripeClient(
             api_key,
-            base_addresses={"api": url, "connect": url, "files": url, "meter_events": url},
+            base_addresses={"api": url, "connect": url, "files": self._files_url, "meter_events": url},
             max_network_retries=0,
             http_client=Transport(url, timeout_seconds),
         )
         self._api = self._client.v1
+        self.disputes = StripeDisputes(self._client)
 
     def send(self, call: Call) -> Outcome:
         if call.kind is not Kind.CANCEL and call.amount % self.unit(call.currency):

@@ -26,6 +26,7 @@ from payments.providers.base import (
 from payments.providers.reading import read_signed
 from payments.providers.stripe import objects
 from payments.providers.stripe.declines import decline
+from payments.providers.stripe.disputes import evidence_status
 from payments.providers.stripe.events import Meaning, meaning_of
 from payments.providers.stripe.objects import UNITS, Json
 
@@ -157,6 +158,7 @@ def _dispute(dispute: Json, common: dict[str, Any]) -> DisputeNotice:
         fee_currency=fee_currency,
         reason=dispute.get("reason") or "",
         respond_by=objects.moment((dispute.get("evidence_details") or {}).get("due_by")),
+        evidence_status=evidence_status(dispute),
     )
 
 

@@ -11,6 +11,7 @@ import msgspec
 from sandbox.simulator import cards, payouts, reports, tokens, units
 from sandbox.simulator.adyen import accounting, objects, params, saved_cards
 from sandbox.simulator.adyen.account import AccountPages
+from sandbox.simulator.adyen.disputes import DisputeCalls
 from sandbox.simulator.books import new_id
 from sandbox.simulator.records import Change, ChangeKind, Payment, Payout, Subject
 from sandbox.simulator.wire import Endpoint, Json, Problem, Rejected, Reply, Request, Wire
@@ -46,6 +47,7 @@ class AdyenWire(Wire):
             ("POST", "/checkout/v72/payments/{id}/refunds", partial(self.modify, "refund")),
             ("POST", "/checkout/v72/payments/{id}/cancels", self.cancel),
             ("GET", "/checkout/v72/storedPaymentMethods", partial(saved_cards.list_tokens, self)),
+            *DisputeCalls(self.books, self.settings["merchant_account"]).endpoints(),
             ("POST", "/checkout/v72/cancels", self.cancel_by_reference),
             ("POST", "/btl/v4/transfers", self.create_transfer),
             ("GET", "/btl/v4/transfers", self.find_transfers),

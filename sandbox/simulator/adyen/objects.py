@@ -194,6 +194,8 @@ def _dispute_item(dispute: Dispute) -> Json:
             event, status = "SECOND_CHARGEBACK", "Lost"
         case _:
             event, status = DISPUTE_STEPS[dispute.history[-1]]
+    if dispute.accepted and dispute.history[-1] == "lost":
+        status = "Accepted"
     if event in WITHOUT_THE_PAYMENT:
         return {**item, "eventCode": event}
     details = {"defensePeriodEndsAt": _time(dispute.created_at + TIME_TO_RESPOND)}

@@ -12,6 +12,7 @@ from sandbox.simulator import cards, payouts, reports, tokens, units
 from sandbox.simulator.books import new_id
 from sandbox.simulator.records import Change, ChangeKind, Money, Payment, Payout, Subject
 from sandbox.simulator.stripe import account, objects, params, reporting, saved_cards
+from sandbox.simulator.stripe.disputes import DisputeCalls
 from sandbox.simulator.wire import Endpoint, Json, Problem, Rejected, Reply, Request, Wire
 
 P = TypeVar("P", bound=params.Params)
@@ -53,6 +54,7 @@ class StripeWire(Wire):
             ("POST", "/v1/payment_intents/{id}/increment_authorization", self.increment),
             ("POST", "/v1/payment_intents/{id}/capture", self.capture),
             ("POST", "/v1/payment_intents/{id}/cancel", self.cancel),
+            *DisputeCalls(self.books).endpoints(),
             ("POST", "/v1/refunds", self.create_refund),
             ("GET", "/v1/refunds", self.list_refunds),
             ("GET", "/v1/refunds/{id}", self.retrieve_refund),

@@ -137,8 +137,8 @@ def transfer(payout: Payout) -> Json:
 def dispute(books: Books, record: Dispute) -> Json:
     won = "won" if record.movement_ids else "warning_closed"
     statuses = {
-        "inquiry": "warning_needs_response",
-        "open": "needs_response",
+        "inquiry": "warning_needs_response" if record.awaits_answer else "warning_under_review",
+        "open": "needs_response" if record.awaits_answer else "under_review",
         "won": won,
         "expired": won,
         "lost": "lost",
@@ -157,7 +157,12 @@ def dispute(books: Books, record: Dispute) -> Json:
         "status": statuses[record.history[-1]],
         "balance_transactions": transactions,
         "charge": charge_id(record.payment_id),
-        "evidence_details": {"due_by": int((record.created_at + TIME_TO_RESPOND).timestamp())},
+        "evidence_details": {
+            "due_by": int((record.created_at + TIME_TO_RESPOND).timestamp()),
+            "has_evidence": bool(record.evidence),
+            "submission_count": len(record.submissions),
+        },
+        "metadata": record.metadata,
         "payment_intent": record.payment_id,
         "reason": "fraudulent",
     }
@@ -201,6 +206,8 @@ def events(books: Books, subject: Subject) -> list[Json]:
             return closed + hold_changed(payment)
         case Payout():
             return event("transfer.reversed" if subject.reversed else "transfer.created", transfer(subject))
+        case Dispute(stage="INFORMATION_SUPPLIED"):
+            return event("charge.dispute.updated", dispute(books, subject))
         case Dispute(history=[_]):
             return event("charge.dispute.created", dispute(books, subject))
         case Dispute():
