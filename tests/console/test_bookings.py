@@ -130,6 +130,7 @@ def test_a_failed_extra_is_listed_until_another_card_pays_it(world, support):
     page = support.open(Plan).click("Bookings left owing").click("b1")
     assert "The booking stands, and 15.00 EUR stays owed" in page
     assert all(page.href(action) for action in ("Retry now", "Waive"))
+    assert "Stripe has no such payment method" in page.click("Use another card").confirm(provider="stripe", token="x")
     page.click("Use another card").confirm(provider="stripe", token="tok_ok")
     assert world.plan()["status"] == "paid"
     assert "Nothing here" in support.open(Plan).click("Bookings left owing")

@@ -74,3 +74,15 @@ def test_only_finance_acts_and_support_sees_nothing(quiet_world):
     support, auditor = Staff("support"), Staff("auditor")
     assert [support.open(place).http for place in places] == [403] * 6
     assert [auditor.open(place).http for place in places] == [200] * 5 + [403]
+
+
+def test_an_unreadable_report_is_listed_until_it_is_dismissed(world):
+    staff = Staff("finance")
+    world.sim("accounts", provider="stripe", unreadable_reports=["payouts.itemized.3"])
+    world.pay()
+    world.advance(days=2)
+    world.run_job("reconcile_providers")
+    page = staff.open(Report).click("Unreadable reports").click("payouts.itemized.3 2027-01-04 to 2027-01-05.csv")
+    assert "Nothing was imported." in page
+    page.click("Dismiss report").confirm()
+    assert "Nothing here" in staff.open(Report).click("Unreadable reports")
