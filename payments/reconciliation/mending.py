@@ -193,7 +193,8 @@ def _book_change(tx: Transaction, payment: Payment, row: Row, *, may_repeat: boo
         if named.status != Status.QUEUED and not is_another and (row.reference or named.is_named):
             matching.apply_at(tx, authorization, notice)
         return
-    is_lost_call = matching.looks_like_our_key(row.our_key) and row.our_key != str(authorization.id)
+    key = parse_id(row.our_key)  # Every key of this payment begins with its subledger.
+    is_lost_call = key and subledger_of(key) == payment.subledger and key != authorization.id
     if is_lost_call or Operation.of(tx, payment, kind=notice.kind, status=Status.QUEUED):
         return  # After a restore, either may be this very call, which its client will send again.
     if notice.kind is Kind.CAPTURE and not ADAPTERS[payment.provider].names_captures:

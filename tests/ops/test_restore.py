@@ -3,6 +3,7 @@
 import io
 from contextlib import suppress
 from datetime import datetime, timedelta
+from uuid import UUID
 
 import pytest
 import requests
@@ -12,6 +13,8 @@ from django.core.management import CommandError, call_command
 from django.db import connection
 from django_celery_beat.models import IntervalSchedule, PeriodicTask
 
+from core.api.idempotency import Key
+from core.ids import subledger_of
 from core.invariants import run_checks
 from payments.models import Operation, ProviderPause
 from payments.reconciliation.models import Break
@@ -222,3 +225,19 @@ def test_consumers_miss_no_event_after_a_restore_and_payouts_wait(world):
 def test_catching_up_needs_its_beginning(quiet_world):
     with pytest.raises(CommandError, match="--begin"):
         call_command("catch_up")
+
+
+def test_a_lost_refund_whose_id_passes_for_a_random_uuid_is_not_sent_again(world, provider):
+    payments = (world.pay(5000, key=f"payment-{number}") for number in range(1000))
+    paid = next(payment for payment in payments if payment["id"][14] == "4")  # Its refunds' IDs begin alike.
+    world.advance(days=3)
+    backup = back_up()
+    keys = (Key(world.client.pk, str(number), 0) for number in range(10_000))
+    key = next(key.text for key in keys if key.request_id(subledger_of(UUID(paid["id"]))).version == 4)
+    assert UUID(world.on(paid, "refunds", 500, key=key)["id"]).version == 4
+    restore(world, backup)
+    catch_up("--begin")
+    catch_up("--complete", provider)
+    world.on(paid, "refunds", 500, key=key)
+    world.advance(hours=2)
+    assert world.moved().count(("refund", 500)) == 1
