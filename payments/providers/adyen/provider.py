@@ -9,6 +9,7 @@ from Adyen.services.checkout.payments_api import PaymentsApi
 from Adyen.services.checkout.recurring_api import RecurringApi
 from Adyen.services.transfers.transfers_api import TransfersApi
 from msgspec.structs import replace
+from requests import RequestException
 
 from payments.providers import outcomes
 from payments.providers.accounts import Check, Needs
@@ -33,6 +34,7 @@ from payments.providers.base import (
     Scenario,
     WrongReference,
 )
+from payments.providers.reports.lines import BadReport
 
 KEY_STORE_ERRORS = {"703", "704"}
 VALIDATION_CODES = {"800": "invalid_card", "803": "invalid_card", "137": "invalid_amount"}
@@ -153,18 +155,24 @@ class AdyenProvider(Provider):
     def fetch_reports(self, cursor: str, *, since: datetime, now: datetime) -> Iterator[Download]:
         """The cursor holds the next settlement batch and, after a space, the next day of the accounting report."""
         next_batch, _, next_day = cursor.partition(" ")
+        failure = None
         if self._reports_folder:
             first_batch = int(next_batch or self._first_batch)
             batches = reports.download_ready(self._reports_folder, self._reports_api_key, first_batch=first_batch)
-            for batch, name, chunks in batches:
-                next_batch = str(batch + 1)
-                yield Download(name=name, chunks=chunks, cursor=f"{next_batch} {next_day}")
+            try:
+                for batch, name, chunks in batches:
+                    next_batch = str(batch + 1)
+                    yield Download(name=name, chunks=chunks, cursor=f"{next_batch} {next_day}")
+            except (BadReport, RequestException) as error:  # The accounting report has a key of its own, and goes on.
+                failure = error
         if self._balance_reports_url:
             first, today = date.fromisoformat(next_day) if next_day else since.date(), now.astimezone(UTC).date()
             key = self._balance_reports_api_key
             for day, content in accounting.download_days(self._balance_reports_url, key, first=first, today=today):
                 cursor = f"{next_batch} {day + timedelta(days=1)}"
                 yield Download(name=accounting.name_for(day), chunks=content, cursor=cursor)
+        if failure:
+            raise failure
 
     def check_account(self, needs: Needs) -> Iterator[Check]:
         return self._account.check(needs)

@@ -10,6 +10,7 @@ import urllib3
 from msgspec.structs import replace
 
 from payments.providers.base import Kind, Result
+from payments.providers.reports.lines import BadReport
 from payments.providers.stripe import provider as stripe_provider
 from sandbox.simulator import tokens
 from tests.payments.providers.rig import adyen_only, listening, stripe_only
@@ -200,3 +201,14 @@ def test_the_adyen_sdk_does_not_rewrite_a_live_url(rig):
         server.RequestHandlerClass.log_request = lambda handler, *args: paths.append(handler.path)
         rig.adapter(checkout_url=f"{server.url}/prefix-checkout-live/v72").send(rig.charge())
     assert paths == ["/prefix-checkout-live/v72/payments"]
+
+
+@adyen_only
+def test_a_settlement_report_that_cannot_be_fetched_stops_no_accounting_report(rig):
+    since = rig.clock.now()
+    rig.finish(rig.call(Kind.PAYOUT, payout_account="acct_ok"))
+    rig.notices(days=2)
+    reports = rig.adapter(reports_api_key="revoked").fetch_reports("", since=since, now=rig.clock.now())
+    assert b"Transfer Id" in b"".join(next(reports).chunks)
+    with pytest.raises(BadReport, match="HTTP 401"):
+        list(reports)
