@@ -22,6 +22,7 @@ def hard_cases(world, staff, name):
     world.post(f"wallets/{name}/purchases/{refunded['id']}/refund", {"reason": "Mistake"})
     world.spend(700, player=name)
     world.dispute(disputed["payment"], 1000)
+    world.post(f"disputes/{world.payment(disputed['payment'])['disputes'][0]['id']}/evidence")
     world.post("payouts", {"merchant": "shop", "amount": 100, "currency": "EUR"})
     world.post("transfers", {"from": "shop", "to": f"other <{name}>_é?#", "amount": 100, "currency": "EUR"})
     world.advance(minutes=2)

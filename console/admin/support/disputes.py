@@ -6,6 +6,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.db.models import QuerySet
 from django.http import FileResponse, Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import reverse
 from django.utils.html import format_html
@@ -243,3 +244,17 @@ class DisputeAdmin(RecordAdmin):
             ],
             timeline=timeline.of_case(request.user, row.subledger, [row.payment], only=subjects),
         )
+
+
+@admin.register(EvidenceFile)
+class EvidenceFileAdmin(RecordAdmin):
+    title, section, icon = "Evidence files", "Records", "attach_file"
+    columns = ["name", "dispute", "pages", "created_at"]
+    facts = ["download", "content_type", "operation"]
+    order = "id"
+
+    def with_related(self, rows: QuerySet[Any]) -> QuerySet[Any]:
+        return rows.defer("content")
+
+    def show_download(self, row: EvidenceFile) -> Link:
+        return Link(row.name, reverse("admin:evidence_file", args=[row.pk]))
