@@ -35,6 +35,7 @@ def apply(tx: Transaction, payment: Payment, notice: DisputeNotice) -> None:
     if is_latest:
         dispute.move_to(notice.status)
         dispute.reported_at = notice.occurred_at
+        dispute.lapsed = notice.status == DisputeStatus.WON and not (notice.moves_money or dispute.movements)
     for name in ("reason", "respond_by"):
         if getattr(notice, name) and (is_latest or not getattr(dispute, name)):
             setattr(dispute, name, getattr(notice, name))
@@ -71,7 +72,8 @@ def _is_latest(dispute: Dispute, notice: DisputeNotice) -> bool:
         return status == DisputeStatus.WON and not known and notice.occurred_at > dispute.reported_at
     if 0 < given < known or (known and notice.status == DisputeStatus.WON and not notice.moves_money):
         return False
-    if status == DisputeStatus.INQUIRY and notice.status != DisputeStatus.INQUIRY:
+    # The end of an inquiry can be dated after the chargeback that followed it, and is no verdict on that.
+    if (status == DisputeStatus.INQUIRY and notice.status != DisputeStatus.INQUIRY) or (dispute.lapsed and given):
         return True
     if notice.occurred_at != dispute.reported_at:
         return notice.occurred_at > dispute.reported_at

@@ -27,6 +27,9 @@ class Dispute(Record):
     reason = models.TextField(default="")
     respond_by = models.DateTimeField(null=True)
     reported_at = models.DateTimeField()
+    lapsed = models.BooleanField(
+        default=False, help_text="It is won only in that an inquiry ended without a chargeback."
+    )
 
     evidence_status = FSMField(
         choices=[(status.value, status.title()) for status in EvidenceStatus], default="none", protected=True

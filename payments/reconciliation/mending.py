@@ -176,7 +176,7 @@ def _book_on_payment(tx: Transaction, payment: Payment, row: Row, *, may_repeat:
 
 
 def _authorize(tx: Transaction, payment: Payment, row: Row, *, amount: int | None) -> None:
-    authorization = Operation.of(tx, payment)[0]
+    authorization = tx.get(Operation, payment.authorization_id)
     reference = payment.provider_reference if row.cause else row.payment_reference
     # One that seems unsent was sent before a restore, and the catch-up marks it so first.
     if reference and authorization.status != Status.QUEUED:
@@ -187,7 +187,10 @@ def _authorize(tx: Transaction, payment: Payment, row: Row, *, amount: int | Non
 
 def _book_change(tx: Transaction, payment: Payment, row: Row, *, may_repeat: bool) -> None:
     """A capture or a refund, or the failure of one."""
-    notice, authorization = _notice(row, payment_reference=payment.provider_reference), Operation.of(tx, payment)[0]
+    notice, authorization = (
+        _notice(row, payment_reference=payment.provider_reference),
+        tx.get(Operation, payment.authorization_id),
+    )
     if named := matching.named_operation(tx, payment, notice):
         is_another = named != authorization and named.is_named and named.provider_reference != row.reference
         if named.status != Status.QUEUED and not is_another and (row.reference or named.is_named):
@@ -209,7 +212,7 @@ def _book_change(tx: Transaction, payment: Payment, row: Row, *, may_repeat: boo
 
 def _book_unnamed_capture(tx: Transaction, payment: Payment, row: Row) -> None:
     if row.kind == LineKind.CAPTURE_FAILED:
-        matching.apply_at(tx, Operation.of(tx, payment)[0], _notice(row, by_amount=True))
+        matching.apply_at(tx, tx.get(Operation, payment.authorization_id), _notice(row, by_amount=True))
     elif _has_room(tx, payment, Kind.CAPTURE, row):
         captured = external.confirmed_captures(tx, payment) + row.amount
         external.follow_totals(
@@ -254,4 +257,4 @@ def _book_on_dispute(tx: Transaction, payment: Payment, row: Row) -> None:
         fee=max((dispute.fee if dispute else 0) + row.fee, 0) if has_fee else 0,
         fee_currency=row.net_currency if has_fee else "",
     )
-    matching.apply_at(tx, Operation.of(tx, payment)[0], notice)
+    matching.apply_at(tx, tx.get(Operation, payment.authorization_id), notice)

@@ -125,7 +125,7 @@ def _follow_operation(tx: Transaction, payment: Payment, notice: OperationNotice
 def named_operation(tx: Transaction, payment: Payment, notice: OperationNotice) -> Operation | None:
     # An automatic capture is part of its authorization here, though the provider may report it apart.
     if notice.kind is Kind.AUTHORIZE or (notice.kind is Kind.CAPTURE and payment.automatic):
-        return Operation.of(tx, payment)[0]
+        return tx.get(Operation, payment.authorization_id)
     references = {notice.outcome.reference, notice.payment_reference if notice.by_amount else ""} - {""}
     for operation in Operation.of(tx, payment, kind=notice.kind):
         if str(operation.id) == notice.key or operation.provider_reference in references:
@@ -140,7 +140,9 @@ def _follow_external(tx: Transaction, payment: Payment, notice: OperationNotice)
     if notice.kind is Kind.CANCEL or _is_release(payment, notice):
         if payment.automatic and payment.captured:  # The provider had not yet passed the capture on.
             failure = outcomes.failure(outcomes.CAPTURE_FAILED, "Cancelled at the provider.")
-            outcomes.record(tx, Operation.of(tx, payment)[0], failure, reported_at=notice.occurred_at, reversal=True)
+            outcomes.record(
+                tx, tx.get(Operation, payment.authorization_id), failure, reported_at=notice.occurred_at, reversal=True
+            )
         else:
             _end_hold(tx, payment, PaymentStatus.CANCELLED)
         return
@@ -206,6 +208,10 @@ def _end_hold(tx: Transaction, payment: Payment, ending: PaymentStatus, key: str
         raise Unmatched("The payment is still processing.")
     if payment.processing or payment.status == PaymentStatus.REQUIRES_ACTION:
         asked = Operation.of(tx, payment, kind=Kind.CANCEL)
-        outcomes.record(tx, Operation.of(tx, payment)[0], outcomes.failure(asked[0].reason if asked else ending.value))
+        outcomes.record(
+            tx,
+            tx.get(Operation, payment.authorization_id),
+            outcomes.failure(asked[0].reason if asked else ending.value),
+        )
     else:
         external.end_hold(tx, payment, ending)

@@ -113,3 +113,16 @@ def test_adyens_steps_end_the_same_in_every_order(world, story, ending):
             from_adyen(adyen_item(event, payment, 400, f"DISPUTE{number}", eventDate=at))
         assert standing(world, payment) == ending, order
     assert judge.broken_invariants() == []
+
+
+def test_the_end_of_an_inquiry_never_undoes_a_chargeback(world):
+    world.provider, world.audit_at_end = "adyen", False
+    expired = ("REQUEST_FOR_INFORMATION", {"disputeStatus": "Expired"})
+    story = [("REQUEST_FOR_INFORMATION", {}), ("CHARGEBACK", {}), expired]
+    for number, order in enumerate(itertools.permutations(enumerate(story))):
+        payment = world.pay(1000)
+        for day, (event, details) in order:
+            at = (world.now + timedelta(days=day)).isoformat()
+            from_adyen(adyen_item(event, payment, 400, f"DISPUTE{number}", details, eventDate=at))
+        assert standing(world, payment) == ("open", 400), order
+    assert judge.broken_invariants() == []
