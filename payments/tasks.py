@@ -7,7 +7,7 @@ from core.jobs import claim_due, due_batches, each_together, earliest, enqueue_o
 from payments import services
 from payments.merchants import funds, payouts
 from payments.models import Merchant, Payment, ProviderEvent
-from payments.operations import runner
+from payments.operations import claims, runner
 from payments.operations.queue import LOST_MESSAGE_GRACE
 from payments.operations.runner import run_operations, unpaused
 from payments.webhooks import inbox
@@ -30,14 +30,14 @@ def sweep_operations() -> int:
 
 def _next_lapse() -> datetime | None:
     oldest = runner.unsent_checkouts().aggregate(at=Min("created_at"))["at"]
-    return oldest and oldest + runner.CARDHOLDER_PATIENCE
+    return oldest and oldest + claims.CARDHOLDER_PATIENCE
 
 
 @job(every=timedelta(minutes=1), next_due=_next_lapse)
 def fail_unsent_checkouts() -> int:
     """The sweeper does the same, but passes over a paused provider."""
-    lapsed = runner.unsent_checkouts().filter(created_at__lte=clock.now() - runner.CARDHOLDER_PATIENCE)
-    return each_together(list(lapsed.values_list("id", flat=True)[:EXPIRED_TOGETHER]), runner.fail_unsent_checkout)
+    lapsed = runner.unsent_checkouts().filter(created_at__lte=clock.now() - claims.CARDHOLDER_PATIENCE)
+    return each_together(list(lapsed.values_list("id", flat=True)[:EXPIRED_TOGETHER]), claims.fail_unsent_checkout)
 
 
 @job(every=timedelta(seconds=10), next_due=earliest(ProviderEvent, "run_at"))

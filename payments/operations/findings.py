@@ -9,7 +9,7 @@ from core.refusals import Invalid, Refusal, Refused
 from payments import history
 from payments.models import Dispute, Operation, Payment, ProviderEvent
 from payments.models.operations import OperationStatus as Status
-from payments.operations import outcomes, runner
+from payments.operations import claims, outcomes
 from payments.providers.base import ANSWERS, Kind, Outcome, Result, WrongReference
 from payments.routing import adapter
 
@@ -22,7 +22,7 @@ def check_with_provider(operation: Operation, *, succeeded: bool, reference: str
         return Outcome(result=Result.UNKNOWN)  # It is no longer connected, so the person's word stands.
     provider, name = adapter(operation.provider), operation.get_provider_display()
     with reading() as tx:
-        call = runner.call_of(tx, operation)
+        call = claims.call_of(tx, operation)
     reference = reference or (operation.provider_reference if operation.is_open else "")
     try:
         if call.kind in ANSWERS:
@@ -67,9 +67,9 @@ def correct(
 
 def send_again(tx: Transaction, operation: Operation, reason: str) -> None:
     """On a person's word that the provider never got it."""
-    if not runner.may_be_sent_again(tx, operation):
+    if not claims.may_be_sent_again(tx, operation):
         raise Refused(Refusal.ALREADY_RESOLVED, "It has an outcome, or is still repeated by itself.")
-    runner.send_again(tx, operation, reason)
+    claims.send_again(tx, operation, reason)
 
 
 def _record(

@@ -1,12 +1,9 @@
 """Calls providers: commit the intent, call with no database connection held, record the outcome."""
 
 import logging
-import random
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from contextvars import copy_context
-from dataclasses import dataclass
-from datetime import timedelta
 from functools import partial
 from uuid import UUID
 
@@ -16,41 +13,25 @@ from django.conf import settings
 from django.db import connection
 from django.db.models import QuerySet
 
-from core import clock
 from core.db.group_commit import group_commit
 from core.db.transaction import Transaction
 from core.jobs import caller_is_waiting, each
 from core.models import Subledger
-from payments import history, products
-from payments.models import Dispute, EvidenceFile, LostCall, Operation, Payment, ProviderPause
-from payments.models.operations import Attention
+from payments.models import EvidenceFile, Operation, Payment, ProviderPause
 from payments.models.operations import OperationStatus as Status
-from payments.operations import external, outcomes, queue, rate_limits, screening
-from payments.providers.base import ANSWERS, Call, Feature, Kind, Outcome, Result
+from payments.operations import outcomes, rate_limits, screening
+from payments.operations.claims import Claim, claim_operation
+from payments.operations.replies import record_reply
+from payments.providers.base import ANSWERS, Call, Kind, Outcome, Result
 from payments.providers.methods import Method
-from payments.providers.outcomes import FEATURE_MISSING, NOT_FOUND
-from payments.routing import ADAPTERS, adapter
+from payments.routing import adapter
 
 logger = logging.getLogger(__name__)
 
-LEASE = timedelta(seconds=30)  # Longer than an adapter's time-outs.
-ANSWER_LEASE = timedelta(minutes=2)  # An answer to a dispute takes several calls, and uploads files.
-KEY_MARGIN = timedelta(hours=1)  # Room for clock drift and a stalled worker before a provider forgets a key.
-CARDHOLDER_PATIENCE = timedelta(minutes=10)  # After this they have left, and would not expect the charge.
-FUNDS_PATIENCE = timedelta(days=30)  # After this, a payout that the provider's balance does not cover fails.
-WEBHOOK_DELAY = timedelta(minutes=1)
 CALLS_IN_FLIGHT = 1000
 
 _callers = ThreadPoolExecutor(CALLS_IN_FLIGHT, "provider-call")
 _batches = ThreadPoolExecutor(CALLS_IN_FLIGHT, "provider-batch")
-
-
-@dataclass(frozen=True)
-class Claim:
-    operation: Operation
-    is_first_sending: bool
-    may_send: bool
-    token_to_judge: str = ""  # Set where a rule needs the card's fingerprint before the call is sent.
 
 
 def unpaused() -> QuerySet[Operation]:
@@ -131,120 +112,6 @@ def _judge_card(tx: Transaction, claim: Claim, card: Method) -> bool:
     return bool(payment.rejected_by)
 
 
-def claim_operation(tx: Transaction, operation_id: object) -> Claim | None:
-    """From this commit on the outcome counts as unknown, so dying at any later point is safe."""
-    operation = tx.get(Operation, operation_id)
-    now = clock.now()
-    in_flight = operation.lease_until and operation.lease_until > now
-    if not operation.run_at or in_flight or tx.settings(ProviderPause, provider=operation.provider):
-        return None
-    is_first_sending = operation.status == Status.QUEUED
-    if is_first_sending and not operation.tries and (lost := tx.find(LostCall, operation.id)):
-        operation.send(lost.created_at)  # The provider may have forgotten its key by now.
-    elif is_first_sending and _cardholder_has_left(tx, operation):
-        outcomes.record(tx, operation, outcomes.failure("not_sent"))
-        return None
-    elif is_first_sending:
-        operation.send(now)
-    if is_first_sending or not operation.call:  # After a restore, one may count as sent and have no call.
-        operation.call = msgspec.to_builtins(_compose(tx, operation))
-    operation.tries += 1
-    operation.lease_until = operation.run_at = now + (ANSWER_LEASE if operation.kind in ANSWERS else LEASE)
-    tx.save(operation)
-    may_send = operation.status == Status.UNKNOWN and _key_is_remembered(operation) and not _is_abandoned(tx, operation)
-    if may_send and is_first_sending and operation.kind == Kind.AUTHORIZE:
-        payment = tx.get(Payment, operation.payment_id)
-        if payment.screening == Payment.Screening.BEFORE_SENDING:
-            return Claim(operation, is_first_sending, may_send, payment.token)
-    return Claim(operation, is_first_sending, may_send)
-
-
-def _has_cardholder(tx: Transaction, operation: Operation) -> bool:
-    return operation.kind == Kind.AUTHORIZE and tx.get(Payment, operation.payment_id).cardholder_present
-
-
-def _cardholder_has_left(tx: Transaction, operation: Operation) -> bool:
-    return operation.created_at + CARDHOLDER_PATIENCE <= clock.now() and _has_cardholder(tx, operation)
-
-
-def _is_abandoned(tx: Transaction, operation: Operation) -> bool:
-    return operation.kind == Kind.AUTHORIZE and tx.get(Payment, operation.payment_id).abandoned
-
-
-def fail_unsent_checkout(tx: Transaction, operation_id: UUID) -> None:
-    operation = tx.get(Operation, operation_id)
-    if operation.status == Status.QUEUED and _cardholder_has_left(tx, operation):
-        outcomes.record(tx, operation, outcomes.failure("not_sent"))
-
-
-def _key_age(operation: Operation) -> timedelta:
-    return clock.now() - (operation.first_sent_at or operation.created_at)
-
-
-def _key_is_remembered(operation: Operation) -> bool:
-    return _key_age(operation) < ADAPTERS[operation.provider].key_lifetime - KEY_MARGIN
-
-
-def may_be_sent_again(tx: Transaction, operation: Operation) -> bool:
-    return (
-        operation.status == Status.UNKNOWN and not _key_is_remembered(operation) and not _has_cardholder(tx, operation)
-    )
-
-
-def send_again(tx: Transaction, operation: Operation, why: str) -> None:
-    """Under the same key, whose life starts anew. Should the provider still know it, it replays its answer."""
-    operation.requeue()
-    history.log(tx, operation, f"{operation.kind}.sent_again", why)
-    queue.start(tx, operation)
-    if operation.kind == Kind.AUTHORIZE:  # Its plan may have been cancelled meanwhile, and can now stop it.
-        products.notify(tx, tx.get(Payment, operation.payment_id), operation)
-
-
-def call_of(tx: Transaction, operation: Operation) -> Call:
-    return msgspec.convert(operation.call, Call) if operation.call else _compose(tx, operation)
-
-
-def _compose(tx: Transaction, operation: Operation) -> Call:
-    """Made when its turn comes, since the request depends on how the earlier operations ended."""
-    created_at = operation.first_sent_at or clock.now()
-    if operation.call and operation.kind in (Kind.AUTHORIZE, Kind.PAYOUT):  # The settings may have changed since.
-        return msgspec.structs.replace(msgspec.convert(operation.call, Call), created_at=created_at)
-    call = Call(
-        kind=Kind(operation.kind),
-        key=str(operation.id),
-        amount=operation.amount,
-        currency=operation.currency,
-        created_at=created_at,
-    )
-    if operation.kind in ANSWERS:
-        dispute = tx.get(Dispute, operation.dispute)
-        said = {"text": dispute.evidence_text, "defense_reason": dispute.defense_reason}
-        return msgspec.structs.replace(call, dispute_reference=dispute.provider_reference, **said)
-    if not operation.payment_id:
-        return msgspec.structs.replace(call, payout_account=operation.payout_account)
-    payment = tx.get(Payment, operation.payment_id)
-    if operation.kind == Kind.AUTHORIZE:
-        return msgspec.structs.replace(
-            call,
-            token=payment.token,
-            customer=payment.customer,
-            capture=payment.automatic,
-            save=payment.product == Payment.Product.PLAN and payment.cardholder_present,
-            without=() if payment.automatic else adapter(operation.provider).missing_features,
-            cardholder_present=payment.cardholder_present,
-        )
-    return msgspec.structs.replace(
-        call,
-        payment_reference=payment.provider_reference,
-        authorized_before=payment.authorized,
-        captured_before=sum(
-            done.amount for done in Operation.of(tx, payment, kind=Kind.CAPTURE, status=Status.SUCCEEDED)
-        ),
-        final=operation.final,
-        multicapture=payment.multicapture,
-    )
-
-
 def ask_provider(claim: Claim) -> Outcome:
     provider, call = adapter(claim.operation.provider), msgspec.convert(claim.operation.call, Call)
     if call.kind in ANSWERS:
@@ -275,79 +142,3 @@ def _log(operation: Operation, outcome: Outcome) -> None:
     )
     fields = {"operation": operation.id, "payment": operation.payment_id, "code": outcome.code}
     logger.log(level, "%s at %s: %s", operation.kind, operation.provider, outcome.result, extra={"fields": fields})
-
-
-def record_reply(tx: Transaction, claim: Claim, outcome: Outcome) -> None:
-    operation = tx.get(Operation, claim.operation.id)
-    outcomes.record(tx, operation, outcome)
-    if outcome.hold and not operation.is_open:
-        external.follow_reply(tx, operation, outcome.hold)
-    if not operation.is_open or operation.tries != claim.operation.tries:
-        return
-    operation.lease_until = None
-    is_unknown = operation.status == Status.UNKNOWN
-    if is_unknown and not claim.may_send and _settle_by_absence(tx, operation, outcome):
-        return
-    if operation.status in (Status.UNKNOWN, Status.PENDING) and outcome.result is Result.KEY_REFUSED:
-        _take_next_key(tx, operation, outcome)
-        return
-    if claim.may_send and outcome.result in (Result.UNKNOWN, Result.TURNED_AWAY):
-        history.log(tx, operation, f"{operation.kind}.{outcome.result}", outcome.detail)
-    if outcome.result is Result.TURNED_AWAY and claim.is_first_sending and is_unknown:
-        operation.requeue()
-        if _is_abandoned(tx, operation):
-            outcomes.record(tx, operation, outcomes.failure("cancelled"))
-            return
-    if operation.status in (Status.UNKNOWN, Status.PENDING) and not _key_is_remembered(operation):
-        operation.attention = Attention.NO_OUTCOME
-    operation.run_at = clock.now() + max(_gap(operation, outcome), timedelta(seconds=outcome.wait_seconds))
-    tx.save(operation)
-    if operation.status == Status.PENDING and operation.payment_id:
-        queue.start_next(tx, tx.get(Payment, operation.payment_id))
-
-
-def _take_next_key(tx: Transaction, operation: Operation, refusal: Outcome) -> None:
-    """The refusal proves that the key moved nothing. A hold goes again at once, and a payout waits for funds."""
-    age = clock.now() - operation.created_at
-    if _is_abandoned(tx, operation) or age >= FUNDS_PATIENCE:
-        outcomes.record(tx, operation, outcomes.failure("cancelled" if operation.payment_id else refusal.code))
-        return
-    call = msgspec.convert(operation.call, Call)
-    without = tuple(Feature) if refusal.code == FEATURE_MISSING else call.without
-    operation.call = msgspec.to_builtins(msgspec.structs.replace(call, refusals=call.refusals + 1, without=without))
-    operation.requeue()
-    operation.provider_reference = ""  # Adyen names a transfer before it refuses it.
-    history.log(tx, operation, f"{operation.kind}.{refusal.code}", refusal.detail)
-    if refusal.code == FEATURE_MISSING:
-        queue.start(tx, operation)
-    else:
-        operation.failure_code = refusal.code
-        operation.run_at = clock.now() + min(max(age / 4, timedelta(minutes=10)), timedelta(hours=6))
-        tx.save(operation)
-
-
-def _settle_by_absence(tx: Transaction, operation: Operation, found: Outcome) -> bool:
-    """Acts on a look-up that found nothing, where that is enough. Says whether it did."""
-    is_proven = found.result is Result.ABSENT and not tx.find(LostCall, operation.id)
-    if _is_abandoned(tx, operation):
-        # Nothing is sent again, so it needs no proof: a success that is reported later is given back.
-        if not (is_proven or (found == NOT_FOUND and _key_age(operation) >= WEBHOOK_DELAY)):
-            return False
-        outcomes.record(tx, operation, outcomes.failure("cancelled"))
-    elif not is_proven or _key_age(operation) < ADAPTERS[operation.provider].key_lifetime:
-        return False
-    elif _has_cardholder(tx, operation):
-        outcomes.record(tx, operation, outcomes.failure("not_sent"))
-    else:
-        send_again(tx, operation, "The provider shows that it never got the call.")
-    return True
-
-
-def _gap(operation: Operation, outcome: Outcome) -> timedelta:
-    """Grows with the operation's age. One that a webhook or a person should end is asked about less often."""
-    if operation.attention and (outcome == NOT_FOUND or not operation.processing):
-        return timedelta(hours=12)
-    age = clock.now() - operation.created_at
-    if operation.processing:
-        return min(max(age / 10, timedelta(seconds=2)), timedelta(hours=1)) * random.uniform(0.8, 1)
-    return min(max(age, queue.VERDICT_WAIT), timedelta(hours=6))

@@ -20,7 +20,7 @@ from django.db import OperationalError, connections
 from core import ids
 from core.api import clients
 from core.db import merging
-from payments.operations import runner
+from payments.operations import claims, runner
 from payments.providers.base import Outcome
 from sandbox.clock import MovableClock
 from sandbox.simulator import books
@@ -138,9 +138,9 @@ class Hazards(logging.Handler):
             return execute(sql, *arguments)
         return self._around_commit(lambda: execute(sql, *arguments))
 
-    def _ask_provider(self, ask: Callable[[runner.Claim], Outcome], claim: runner.Claim) -> Outcome:
+    def _ask_provider(self, ask: Callable[[claims.Claim], Outcome], claim: claims.Claim) -> Outcome:
         operation_id, lease_until = claim.operation.id, claim.operation.lease_until or self.scheduler.now
-        if any(id_ == operation_id and abs(lease_until - until) < runner.LEASE for id_, until in self._calls_in_flight):
+        if any(id_ == operation_id and abs(lease_until - until) < claims.LEASE for id_, until in self._calls_in_flight):
             self.findings.append(f"Two workers hold the operation {operation_id} at once")
         if self._database.in_atomic_block:
             self.findings.append("A provider is called inside a transaction")

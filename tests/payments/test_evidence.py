@@ -15,7 +15,7 @@ from core.models import Subledger
 from ops.watches import WATCHES
 from payments.disputes import evidence, pdf
 from payments.models import EvidenceFile, Operation
-from payments.operations import findings, runner
+from payments.operations import claims, findings, runner
 from payments.providers.adyen.disputes import url_beside
 from payments.providers.disputes import JPEG, PDF, Limits
 from payments.routing import adapter
@@ -110,7 +110,7 @@ def test_a_crash_after_the_provider_took_it_sends_nothing_twice(
     with monkeypatch.context() as patch:
         patch.setattr(runner, "record_reply", lambda *_: None)
         world.post(f"{path}/{answer}")
-    world.set_clock(world.now + runner.ANSWER_LEASE)
+    world.set_clock(world.now + claims.ANSWER_LEASE)
     world.advance(minutes=1)
     outcome = "submitted" if answer == "evidence" else "accepted"
     can_tell = provider == "stripe" or webhooks == "come"

@@ -8,7 +8,7 @@ from django.db import connections
 from core.db.transaction import locking
 from core.models import FailedJobItem, Subledger
 from payments.models import Operation, ProviderPause
-from payments.operations import findings, rate_limits, runner
+from payments.operations import claims, findings, rate_limits, replies, runner
 from tests.transactions import on_record
 from tests.world import at_once
 
@@ -112,14 +112,14 @@ def test_a_refusal_takes_back_an_increment_that_a_person_said_succeeded(world, c
 def test_a_worker_that_wakes_after_its_lease_changes_nothing(world, provider):
     payment = world.hold()
     capture = world.on(payment, "captures", 1000)
-    stalled = on_record(capture["id"], lambda tx: runner.claim_operation(tx, capture["id"]))
-    assert on_record(capture["id"], lambda tx: runner.claim_operation(tx, capture["id"])) is None
+    stalled = on_record(capture["id"], lambda tx: claims.claim_operation(tx, capture["id"]))
+    assert on_record(capture["id"], lambda tx: claims.claim_operation(tx, capture["id"])) is None
     world.set_clock(world.now + timedelta(minutes=1))
     world.advance()
     history = world.payment(payment)["history"]
 
     outcome = runner.ask_provider(stalled)
-    on_record(capture["id"], lambda tx: runner.record_reply(tx, stalled, outcome))
+    on_record(capture["id"], lambda tx: replies.record_reply(tx, stalled, outcome))
     assert (world.moved(), world.payment(payment)["history"]) == ([("capture", 1000)], history)
 
 

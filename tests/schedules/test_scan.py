@@ -10,7 +10,7 @@ from django.test import override_settings
 from core import limits
 from core.jobs import JOBS
 from payments.models import Operation
-from payments.operations import runner
+from payments.operations import claims, runner
 from payments.operations.rate_limits import BACKGROUND_SHARE
 from schedules.models import Charge
 from tests.schedules.helpers import LATER, attempts, cancel, charges, due, parts
@@ -70,7 +70,7 @@ def test_killed_workers_hold_up_nobody_and_their_charges_are_collected_once(worl
     [collect] = world.take_messages()
     collect()
     killed_before_calling, killed_after_calling = (
-        on_record(op.id, partial(runner.claim_operation, operation_id=op.id)) for op in Operation.objects.all()[:2]
+        on_record(op.id, partial(claims.claim_operation, operation_id=op.id)) for op in Operation.objects.all()[:2]
     )
     runner.ask_provider(killed_after_calling)
     world.work()

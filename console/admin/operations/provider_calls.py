@@ -21,7 +21,7 @@ from core.exports import Amount
 from core.money import display
 from core.refusals import Invalid, Refusal, Refused
 from payments.models import LostCall, Operation, Payment, Step
-from payments.operations import findings, queue, runner
+from payments.operations import claims, findings, queue
 from payments.providers.base import Kind, Outcome
 from wallets.models import Purchase
 
@@ -140,7 +140,7 @@ class SendAgain(Finding):
     @classmethod
     def offered(cls, target: Operation) -> bool:
         with reading() as tx:
-            return runner.may_be_sent_again(tx, target)
+            return claims.may_be_sent_again(tx, target)
 
     def run(self) -> Effect:
         findings.send_again(self.tx, self.target, self.reason)
