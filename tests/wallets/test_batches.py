@@ -8,6 +8,8 @@ from core.ids import random_id
 from core.models import Subledger
 from payments.models import Operation
 from payments.operations import runner
+from payments.operations.claims import claim_operation
+from payments.operations.replies import record_reply
 from payments.risk import paying_with
 from payments.routing import Card
 from tests.factories import PackFactory
@@ -24,16 +26,21 @@ def statements_to_buy(pack, players):
         buy = partial(purchases.buy, player=player, purchase_id=purchase_id, pack_id=pack.id, currency="EUR", card=card)
         return GroupStep(buy, [home, *paying_with(card)["also_lock"]], [purchase_id, card.token])
 
-    def on(operation_id, step, *arguments):
-        return GroupStep(lambda tx: step(tx, *arguments), [Subledger.of(operation_id)], [operation_id])
+    def claiming(operation_id):
+        return GroupStep(
+            partial(claim_operation, operation_id=operation_id), [Subledger.of(operation_id)], [operation_id]
+        )
+
+    def recording(claim):
+        outcome = runner.ask_provider(claim)
+        record = partial(record_reply, claim=claim, outcome=outcome)
+        return GroupStep(record, [Subledger.of(claim.operation.id)], [claim.operation.id, outcome.method.fingerprint])
 
     with CaptureQueriesContext(connection) as queries:
         commit_together([buying(player) for player in players])
         ids = Operation.objects.filter(status="queued").values_list("id", flat=True)
-        claims = commit_together([on(id_, runner.claim_operation, id_) for id_ in ids])
-        commit_together(
-            [on(claim.operation.id, runner.record_reply, claim, runner.ask_provider(claim)) for claim in claims]
-        )
+        claims = commit_together([claiming(id_) for id_ in ids])
+        commit_together([recording(claim) for claim in claims])
     return len(queries)
 
 
