@@ -74,4 +74,7 @@ def explain(error: Exception, whole: str) -> Invalid:
 
 def fill(view: type[S], record: object, **given: Any) -> S:
     """Makes a reply from the values given, and otherwise from the record's attributes of the same names."""
-    return view(**{name: getattr(record, name) for name in view.__struct_fields__ if name not in given}, **given)
+    for name in view.__struct_fields__:
+        if name not in given:
+            given[name] = getattr(record, name)
+    return view(**given)

@@ -109,8 +109,8 @@ class PlanState:
     def add_event(self, event_type: str, charge: Charge | None = None, **data: Any) -> None:
         self.pending_events.append((f"plan.{event_type}", charge, data))
 
-    def _facts(self) -> tuple[PlanPayload, list[ChargePayload]]:
-        return fill(PlanPayload, self.plan), [fill(ChargePayload, charge) for charge in self.charges]
+    def _facts(self) -> tuple[PlanPayload, list[object]]:
+        return fill(PlanPayload, self.plan), list(map(attrgetter(*ChargePayload.__struct_fields__), self.charges))
 
     def save(self) -> None:
         plan = self.plan

@@ -16,7 +16,7 @@ from core.models import Subledger
 
 class Batch:
     def __init__(self, *, wait_seconds: float) -> None:
-        self.wait_seconds = wait_seconds
+        self._limit_to_set = wait_seconds
         self.held: set[int] = set()
         self.cache = RowCache()
         self.unsent_totals: Counter[object] = Counter()
@@ -25,7 +25,8 @@ class Batch:
 
     def lock(self, subledgers: Sequence[Subledger], *, wait: bool) -> None:
         with self.own_sql():
-            self.held |= locks.take(subledgers, wait=wait, limit_seconds=self.wait_seconds)
+            self.held |= locks.take(subledgers, wait=wait, limit_seconds=self._limit_to_set)
+        self._limit_to_set = 0
         self.cache.totals.clear()  # One may have been prefetched before its lock was held.
 
     def rows(self, table: Table[Any], wanted: Filter) -> list[RowValues]:

@@ -46,21 +46,22 @@ def limit_waits(seconds: float) -> str:
     END $$;"""
 
 
-def take(subledgers: Iterable[Subledger], *, wait: bool, limit_seconds: float) -> set[int]:
-    """Returns the ones that it got, which without `wait` are the free ones. A subledger is opened on its first use."""
+def take(subledgers: Iterable[Subledger], *, wait: bool, limit_seconds: float = 0) -> set[int]:
+    """Returns the ones that it got, which without `wait` are the free ones. A subledger is opened on its first use.
+
+    A transaction's first call gives `limit_seconds`, which then holds until it ends.
+    """
     # Where one is given both with and without its name, the name sorts last and is kept.
     names = {subledger.id: subledger.name or None for subledger in sorted(subledgers, key=attrgetter("name"))}
     wanted = sorted(names)
+    limit = limit_waits(limit_seconds) if limit_seconds else ""
     with connection.cursor() as cursor:
-        if not wanted:
-            cursor.execute(limit_waits(limit_seconds))
-            return set()
         cursor.execute(
-            limit_waits(limit_seconds)
-            + "SELECT id, core_lock(id, name, %s) FROM unnest(%s::bigint[], %s::text[]) AS wanted (id, name)",
+            limit + "SELECT id, core_lock(id, name, %s) FROM unnest(%s::bigint[], %s::text[]) AS wanted (id, name)",
             [wait, as_array(wanted), [names[subledger] for subledger in wanted]],
         )
-        cursor.nextset()
+        if limit:
+            cursor.nextset()
         return {subledger for subledger, is_locked in cursor.fetchall() if is_locked}
 
 

@@ -108,11 +108,11 @@ class Table(Generic[M]):
                 wanted[name] = set(map(self._not_text[name].to_python, value))
         return wanted
 
-    def select(self, wanted: Filter) -> list[RowValues]:
+    def select(self, wanted: Filter, *, for_update: bool = False) -> list[RowValues]:
         tests, values = zip(*(_test(name, value) for name, value in wanted.items()), strict=True)
         with connection.cursor() as cursor:
             cursor.adapters.register_loader("timestamptz", _READ_TIME)
-            cursor.execute(f"{self._select} WHERE {' AND '.join(tests)}", values)
+            cursor.execute(f"{self._select} WHERE {' AND '.join(tests)}{' FOR UPDATE' if for_update else ''}", values)
             rows = [dict(zip(self._columns, found, strict=True)) for found in cursor.fetchall()]
         for field in self._converted:
             for row in rows:

@@ -27,7 +27,6 @@ logger = logging.getLogger(__name__)
 
 RETRIED_FOR = timedelta(days=8)  # Longer than any operation is repeated.
 LONGEST_WAIT_SECONDS = 0.25
-_LOCK_EVENT = "SELECT * FROM payments_providerevent WHERE subledger = %s AND id = %s FOR UPDATE"
 
 
 def receive(provider: str, body: bytes, headers: Mapping[str, str]) -> None:
@@ -59,7 +58,8 @@ def apply_stored(event_id: UUID) -> None:
 
 def apply(tx: Transaction, event_id: UUID) -> None:
     # Its own row is its lock, since an import holds the provider's subledger for long. That lock always comes first.
-    [event] = ProviderEvent.objects.raw(_LOCK_EVENT, [subledger_of(event_id), event_id])
+    inbox = table_of(ProviderEvent)
+    [event] = map(inbox.record, inbox.select({"subledger": subledger_of(event_id), "id": event_id}, for_update=True))
     if event.status in (ProviderEvent.Status.APPLIED, ProviderEvent.Status.DISMISSED):
         return
     event.run_at = _next_try(event)
@@ -82,7 +82,7 @@ def apply(tx: Transaction, event_id: UUID) -> None:
             raise
         logger.exception("The provider's event %s could not be applied", event_id)
         event.keep_failed(type(error).__name__)
-    table_of(ProviderEvent).update_all([event])
+    inbox.update_all([event])
 
 
 def _next_try(event: ProviderEvent) -> datetime | None:
