@@ -82,9 +82,10 @@ def _announce(tx: Transaction, dispute: Dispute, operation: Operation, step: str
 
 def follow(tx: Transaction, dispute: Dispute, notice: DisputeNotice, *, has_escalated: bool) -> None:
     """Takes the provider's word on the answer, whose reply we may lack, or which someone gave at its dashboard."""
-    is_newer = not dispute.answered_at or notice.occurred_at > dispute.answered_at
+    # A provider's times are whole seconds.
+    is_newer = not dispute.answered_at or notice.occurred_at >= dispute.answered_at.replace(microsecond=0)
     told = notice.evidence_status if is_newer else None
-    is_answered = told in STATUS_AFTER.values()
+    is_answered, falls_due = told in STATUS_AFTER.values(), has_escalated and told == EvidenceStatus.NONE
     for operation in Operation.of(tx, tx.get(Payment, dispute.payment_id), dispute=dispute.id, ended_at=None):
         is_given_up = (operation.kind, dispute.status) == (Kind.ACCEPTANCE, DisputeStatus.LOST)
         if operation.first_sent_at and (told == STATUS_AFTER[operation.kind] or is_given_up):
@@ -93,5 +94,7 @@ def follow(tx: Transaction, dispute: Dispute, notice: DisputeNotice, *, has_esca
             record(tx, operation, refused("The dispute was answered or decided first.", "dispute_closed"))
     if told and is_answered and dispute.evidence_status in (EvidenceStatus.NONE, EvidenceStatus.FAILED):
         dispute.mark(told)
-    elif has_escalated and (told, dispute.evidence_status) == (EvidenceStatus.NONE, EvidenceStatus.SUBMITTED):
+    elif falls_due and dispute.evidence_status == EvidenceStatus.SUBMITTED:
         dispute.mark(EvidenceStatus.NONE)  # An inquiry was answered, and its chargeback needs an answer of its own.
+    if is_answered or falls_due:
+        dispute.answered_at = notice.occurred_at  # By the provider's time, since its webhooks may come in any order.

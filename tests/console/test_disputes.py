@@ -21,7 +21,8 @@ def test_staff_read_the_pdf_add_files_and_send_once(world, provider, support):
     assert at_provider(world, path)["submissions"] == 0
     review.submit(text="They stayed.")
     page = review.submit(text="They stayed.")
-    assert ("Evidence is submitted." in page, page.href("Send evidence")) == (True, None)
+    assert "Evidence is submitted." in page
+    assert (page.href("Send evidence"), page.href("Remove a file")) == (None, None)
     assert support.browser.get(page.href("key.jpg")).getvalue() == PICTURE
     held = at_provider(world, path)
     assert (held["submissions"], len(held["documents"])) == (1, 2)
@@ -43,3 +44,10 @@ def test_an_auditor_reads_and_cannot_answer(world, support):
     auditor = Staff("auditor")
     assert [auditor.open(own.href(label)).http for label in ("Add a file", "Send evidence")] == [403, 403]
     assert "Visa ending" in auditor.open(Payment, Dispute.objects.get().payment_id)
+
+
+def test_a_provider_that_is_not_connected_is_named_in_place_of_the_pdf(world, support, settings):
+    disputed(world)
+    pdf = support.open(Dispute, Dispute.objects.get().pk).href("View our PDF")
+    settings.PROVIDERS = {"adyen": settings.PROVIDERS["adyen"]}
+    assert "stripe is not connected" in support.open(pdf)

@@ -5,7 +5,7 @@ from io import BytesIO
 from typing import Any
 
 from django import forms
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import FileResponse, Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import reverse
@@ -76,7 +76,7 @@ class SendEvidence(Answer):
     def __init__(self, target: Dispute, *args: Any, **kwargs: Any) -> None:
         super().__init__(target, *args, **kwargs)
         self.fields["text"].help_text = format_html(
-            'It goes into <a href="{}" target="_blank">our PDF</a>. Read that first.',
+            'It goes into <a class="q-link" href="{}" target="_blank">our PDF</a>. Read that first.',
             reverse("admin:evidence_pdf", args=[target.pk]),
         )
         if target.payment.provider != "adyen":
@@ -123,7 +123,7 @@ class RemoveFile(Answer):
 
     @classmethod
     def offered(cls, target: Dispute) -> bool:
-        return EvidenceFile.drafts(target).exists()
+        return target.awaits_answer and EvidenceFile.drafts(target).exists()
 
     def run(self) -> Effect:
         EvidenceFile.drafts(self.target).filter(pk=self.cleaned_data["file"]).delete()
@@ -172,12 +172,13 @@ def _add_draft(request: HttpRequest, dispute: Dispute, upload: Any) -> None:
 
 
 @page("disputes/<dispute_id>/evidence.pdf")
-def evidence_pdf(request: HttpRequest, dispute_id: str) -> FileResponse:
+def evidence_pdf(request: HttpRequest, dispute_id: str) -> FileResponse | HttpResponse:
     dispute = _dispute(dispute_id)
     try:
         own = evidence.documents(dispute.id, "", _drafts(dispute))[0]
-    except Invalid:  # The files no longer fit, which sending will say.
-        own = evidence.documents(dispute.id, "", [])[0]
+    except Invalid as invalid:  # Sending would be refused for the same reason.
+        messages.error(request, f"{str(invalid).partition(': ')[2]}.")
+        return HttpResponseRedirect(url_of(Dispute, dispute.id))
     return FileResponse(BytesIO(own.content), filename=own.name, content_type=own.content_type)
 
 

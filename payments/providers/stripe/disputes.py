@@ -38,10 +38,12 @@ class StripeDisputes(DisputeDesk):
         return outcome
 
     def look_up(self, call: Call) -> Outcome:
-        return _guarded(lambda: self._standing(call))
+        return _guarded(lambda: self._standing(call, self._read(call)))
 
-    def _standing(self, call: Call) -> Outcome:
-        dispute = self._api.disputes.retrieve(call.dispute_reference).to_dict()
+    def _read(self, call: Call) -> Json:
+        return self._api.disputes.retrieve(call.dispute_reference).to_dict()
+
+    def _standing(self, call: Call, dispute: Json) -> Outcome:
         is_ours = dig(dispute, "metadata", SUBMITTED_BY) == call.key
         if call.kind is Kind.EVIDENCE and is_ours and dispute["evidence_details"]["submission_count"]:
             return DONE
@@ -52,7 +54,8 @@ class StripeDisputes(DisputeDesk):
         return refused(f"Stripe takes no answer, since the dispute is {dispute['status']}.", "dispute_closed")
 
     def _send(self, call: Call, documents: Sequence[Document]) -> Outcome:
-        if (standing := self._standing(call)).result is not Result.ABSENT:
+        dispute = self._read(call)
+        if (standing := self._standing(call, dispute)).result is not Result.ABSENT:
             return standing
         disputes, reference = self._api.disputes, call.dispute_reference
         options: stripe.RequestOptions = {"idempotency_key": call.key}
@@ -60,7 +63,7 @@ class StripeDisputes(DisputeDesk):
             disputes.close(reference, {}, options)
             return DONE
         # Each upload has a new ID. So the evidence is staged first, and the call with the key never differs.
-        evidence: Any = dict(zip(FILE_FIELDS, map(self._upload, documents), strict=False))
+        evidence: Any = _clearing(dispute) | dict(zip(FILE_FIELDS, map(self._upload, documents), strict=False))
         if call.text:
             evidence["uncategorized_text"] = call.text
         disputes.update(reference, {"evidence": evidence, "submit": False})
@@ -71,6 +74,12 @@ class StripeDisputes(DisputeDesk):
         file = BytesIO(document.content)
         file.name = f"evidence.{document.content_type.partition('/')[2]}"
         return self._api.files.create({"file": file, "purpose": "dispute_evidence"}).id
+
+
+def _clearing(dispute: Json) -> Json:
+    """Stripe keeps a field until it is emptied, so an earlier answer's files would go too, and count to the limits."""
+    filled = [field for field in (*FILE_FIELDS, "uncategorized_text") if dig(dispute, "evidence", field)]
+    return dict.fromkeys(filled, "") if FILE_FIELDS[0] in filled else {}  # Our own PDF is always in the first.
 
 
 def _guarded(ask: Callable[[], Outcome]) -> Outcome:

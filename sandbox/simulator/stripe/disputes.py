@@ -60,7 +60,7 @@ class DisputeCalls:
 
     def update(self, request: Request) -> Reply:
         asked, dispute = msgspec.convert(request.params, Update, strict=False), self._unanswered(request)
-        evidence = dispute.evidence | asked.evidence
+        evidence = {name: value for name, value in (dispute.evidence | asked.evidence).items() if value}  # "" unsets.
         stored = self.books.journal.table(Upload)
         ids = [value for name, value in evidence.items() if name != "uncategorized_text"]
         if not stored.keys() >= set(ids):

@@ -157,6 +157,7 @@ def dispute(books: Books, record: Dispute) -> Json:
         "status": statuses[record.history[-1]],
         "balance_transactions": transactions,
         "charge": charge_id(record.payment_id),
+        "evidence": record.evidence,
         "evidence_details": {
             "due_by": int((record.created_at + TIME_TO_RESPOND).timestamp()),
             "has_evidence": bool(record.evidence),
