@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from operator import attrgetter
 from uuid import UUID
 
 from django.db.models import Q, QuerySet
@@ -95,7 +96,8 @@ class WalletLots:
 
     def read(self, condition: Q) -> list[Lot]:
         """Oldest first."""
-        found = self.tx.select(Lot.within(self.wallet.subledger).filter(condition).order_by("id"))
+        # Sorted here, since `order_by` would tempt the planner to walk the primary key through every wallet.
+        found = sorted(self.tx.select(Lot.within(self.wallet.subledger).filter(condition)), key=attrgetter("id"))
         new = [lot for lot in found if lot.id not in self._lots]
         for lot in new:
             self._lots[lot.id] = lot

@@ -61,8 +61,8 @@ from sandbox.offline_settings import *
 
 class Anyone:
     def authenticate(self, request):
-        from core.models import Client, Scope
-        return Client(pk=1, scopes=settings.API_SCOPES), None
+        from core.models import Client
+        return Client(pk=1, scopes=API_SCOPES), None
 
 CLIENT_REQUESTS_PER_SECOND = 0
 REST_FRAMEWORK["DEFAULT_AUTHENTICATION_CLASSES"].append("strict.Anyone")
