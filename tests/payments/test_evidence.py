@@ -291,6 +291,7 @@ def test_adyens_disputes_are_in_the_environment_of_its_checkout():
         "https://a-test-checkout-live.adyenpayments.com/checkout",
         "http://sim/a",
     ]
+    assert url_beside("http://sim:8000").startswith("http://sim:8000/ca/")
     assert [url_beside(f"{url}/v72").partition("/ca/")[0] for url in urls] == [
         "https://ca-test.adyen.com",
         "https://ca-live.adyen.com",

@@ -93,7 +93,9 @@ class AdyenDisputes(DisputeDesk):
         try:
             reply = endpoint(request | fields).message
         except AdyenError as error:
-            if error.status_code in (400, 413, 422) and dig(error.headers, "transient-error") != "true":
+            # An error that is not in Adyen's own form may be a proxy's, and says nothing of what Adyen did.
+            is_refusal = error.status_code == 413 or (error.status_code in (400, 422) and error.error_code)
+            if is_refusal and error.headers.get("transient-error") != "true":
                 raise Declined(dig(error.message, "message") or f"HTTP {error.status_code}") from None
             raise
         if reply["disputeServiceResult"]["success"] is not True:
@@ -103,10 +105,11 @@ class AdyenDisputes(DisputeDesk):
 
 def url_beside(checkout_url: str) -> str:
     """The Disputes API of the same environment, which for a simulator is on its own host."""
-    host = urlsplit(checkout_url).hostname or ""
+    url = urlsplit(checkout_url)
+    host = url.hostname or ""
     if host.endswith((".adyen.com", ".adyenpayments.com")):
         return f"https://ca-{'test' if host == 'checkout-test.adyen.com' else 'live'}.adyen.com{PATH}"
-    return checkout_url.rstrip("/").rpartition("/")[0].removesuffix("/checkout") + PATH
+    return url._replace(path=url.path.rstrip("/").rpartition("/")[0].removesuffix("/checkout") + PATH).geturl()
 
 
 def _chosen(reasons: list[Json], asked: str) -> Json:

@@ -28,7 +28,7 @@ def check(
         field = "token"
         authorize_nothing()
     except AdyenError as error:
-        if error.status_code not in (400, 422):
+        if error.status_code not in (400, 422) or not error.error_code:
             return UNANSWERED
         field = "customer" if str(error.error_code) == SHOPPER_MISSING else field
         return CardCheck(field=field, problem="Adyen has no such token for this shopper reference")

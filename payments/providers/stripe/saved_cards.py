@@ -5,6 +5,7 @@ from typing import Any
 import stripe
 
 from payments.providers.base import UNANSWERED, CardCheck
+from payments.providers.methods import dig
 
 ID_PREFIXES = ("pm_", "card_", "src_")
 
@@ -30,6 +31,6 @@ def _find(service: Any, *ids: str) -> dict[str, Any] | None:
     except ValueError:  # The SDK puts no such text as `..` in a path.
         return None
     except stripe.StripeError as error:
-        if error.http_status in (400, 404):
+        if error.http_status in (400, 404) and dig(error.json_body, "error", "type") == "invalid_request_error":
             return None
         raise

@@ -25,16 +25,19 @@ adyen_only = pytest.mark.parametrize("rig", ["adyen"], indirect=True)
 
 @contextmanager
 def listening():
-    """A local server that keeps what is posted to it, and answers with its `status`, `headers` and `body`."""
+    """A local server that keeps what is sent to it, and answers with its `status`, `headers` and `body`."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            server.received.append((self.rfile.read(int(self.headers["Content-Length"])), dict(self.headers)))
+            server.received.append((self.rfile.read(int(self.headers["Content-Length"] or 0)), dict(self.headers)))
             self.send_response(server.status)
             for name, value in server.headers.items():
                 self.send_header(name, value)
             self.end_headers()
             self.wfile.write(server.body)
+
+        def do_GET(self):
+            self.do_POST()
 
         def log_message(self, *args):
             pass

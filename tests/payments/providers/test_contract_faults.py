@@ -9,7 +9,7 @@ import stripe
 import urllib3
 from msgspec.structs import replace
 
-from payments.providers.base import Kind, Result
+from payments.providers.base import ANSWERS, UNANSWERED, Kind, Result
 from payments.providers.reports.lines import BadReport
 from payments.providers.stripe import provider as stripe_provider
 from sandbox.simulator import tokens
@@ -164,7 +164,8 @@ def test_an_answer_that_is_not_the_providers_verdict_is_unknown(rig, kind):
             *((status, body) for status in (200, 400, 404) for body in bodies),
             *((status, transient) for status in (402, 409, 422, 502)),
         ]:
-            outcome = provider.send(rig.call(kind, payment_reference="ref"))
+            call = rig.call(kind, payment_reference="ref", dispute_reference="ref")
+            outcome = provider.disputes.send(call, [], is_repeat=False) if kind in ANSWERS else provider.send(call)
             assert outcome.result is Result.UNKNOWN, (proxy.status, proxy.body)
         assert len(proxy.received) == 19  # The SDK repeated nothing.
 
@@ -212,3 +213,10 @@ def test_a_settlement_report_that_cannot_be_fetched_stops_no_accounting_report(r
     assert b"Transfer Id" in b"".join(next(reports).chunks)
     with pytest.raises(BadReport, match="HTTP 401"):
         list(reports)
+
+
+def test_an_error_that_is_not_the_providers_own_does_not_condemn_a_card(rig):
+    with listening() as proxy:
+        provider = rig.adapter(**{name: proxy.url for name in rig.settings if name.endswith("url")})
+        proxy.status, proxy.body = 400, b"<html>"
+        assert provider.check_card("pm_saved", "cus_1", "EUR") == UNANSWERED
