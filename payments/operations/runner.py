@@ -8,7 +8,7 @@ from functools import partial
 from uuid import UUID
 
 import msgspec
-from celery import Task, shared_task
+from celery import Task, shared_task, signals
 from django.conf import settings
 from django.db import connection
 from django.db.models import QuerySet
@@ -54,6 +54,12 @@ def run_operations(task: Task, operation_ids: list[str]) -> None:
         _run_all(ids)
     else:  # A worker's few threads run every other job too, so they wait for neither the rate cap nor the provider.
         _batches.submit(copy_context().run, _run_in_background, ids)
+
+
+@signals.worker_shutdown.connect
+def _finish_calls(**_: object) -> None:
+    """Python would wait for these threads too, but only once no pool takes work, so no outcome could be recorded."""
+    _batches.shutdown()
 
 
 def _run_in_background(operation_ids: list[UUID]) -> None:

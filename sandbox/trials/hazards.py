@@ -96,8 +96,11 @@ class Hazards(logging.Handler):
         if error and not isinstance(error, ConnectionLost):
             self.findings.append(self.format(record))
 
+    def _may_pause(self) -> bool:
+        return bool(current()) and not self._database.in_atomic_block
+
     def _pause(self) -> None:
-        if current() and not self._database.in_atomic_block:
+        if self._may_pause():
             if self.strikes("freeze", 0.3):
                 self.scheduler.freeze(LONGEST_FREEZE * self.scheduler.dice.random())
             else:
@@ -156,10 +159,11 @@ class Hazards(logging.Handler):
             self._calls_in_flight.remove((operation_id, lease_until))
 
     def _submit(self, submit: Callable[..., Future[Any]], pool: ThreadPoolExecutor, *call: Any) -> Future[Any]:
-        return self.scheduler.spawn(*call) if current() else submit(pool, *call)
+        """Work that a transaction waits for, such as reading a report, gets a real thread."""
+        return self.scheduler.spawn(*call) if self._may_pause() else submit(pool, *call)
 
     def _result(self, result: Callable[..., Any], future: Future[Any], timeout: float | None = None) -> Any:
-        if fiber := current():
+        if (fiber := current()) and self._may_pause():
             self.scheduler.wait(future.done)
             fiber.crashed |= isinstance(future.exception(), Crash)  # They were threads of one process.
         return result(future, timeout)

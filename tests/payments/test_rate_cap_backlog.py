@@ -46,3 +46,13 @@ def test_captures_that_wait_for_the_rate_cap_hold_up_no_worker_thread(quiet_worl
         finally:
             ProviderPause.objects.create(provider="stripe")  # So that the copies are never sent.
             may_go_on.set()
+
+
+def test_a_worker_that_is_stopped_first_records_its_calls(world, monkeypatch):
+    hold = world.hold(token="tok_slow")["id"]
+    with locking(home := Subledger.of(hold)) as tx:
+        services.capture(tx, tx.get(Payment, hold), capture_id := random_id(home.id), 1000, final=True)
+    monkeypatch.setattr(runner, "_batches", ThreadPoolExecutor(1))
+    runner.run_operations.apply([[str(capture_id)]])
+    runner._finish_calls()
+    assert Operation.with_id(capture_id).get().status == "succeeded"
