@@ -20,6 +20,8 @@ from payments.routing import ADAPTERS, Card, check_unit, route
 
 MAX_CAPTURES = 50  # Stripe's limit.
 
+ABANDONED_REASON = "Cancelled while it was processing"
+
 
 def authorize(
     tx: Transaction,
@@ -135,7 +137,7 @@ def undo_abandoned(tx: Transaction, payment: Payment) -> None:
     if payment.expires_at:
         cancel(tx, payment, undo_id)
     elif payment.automatic and payment.refundable and not open_dispute(tx, payment):
-        refund(tx, payment, undo_id, payment.refundable, "Cancelled while it was processing", owed=True)
+        refund(tx, payment, undo_id, payment.refundable, ABANDONED_REASON, owed=True)
 
 
 def abandon(tx: Transaction, payment: Payment) -> None:

@@ -15,6 +15,7 @@ from payments.models import Operation, Payment, ProviderEvent, Transfer
 from payments.reconciliation.imports import import_file
 from payments.reconciliation.models import Break
 from payments.reconciliation.outstanding import open_items
+from payments.services import ABANDONED_REASON
 from sandbox.client import ask_simulator, movements
 from sandbox.simulator.records import INCOMING
 from sandbox.trials.workload import PAID_ON_SCHEDULE, PROVIDERS, Workload
@@ -73,6 +74,7 @@ def wrong_charges() -> list[str]:
 def lost_or_doubled_records(clients: Workload) -> list[str]:
     """The records in the database are exactly those that clients were told of."""
     asked = Operation.objects.filter(payment__product=Payment.Product.CARD, external=False)
+    asked = asked.exclude(reason=ABANDONED_REASON)  # The client asked for a cancel, and was told of no refund.
     stored: dict[str, QuerySet[Any, Any]] = {
         "payment": Payment.objects.filter(product=Payment.Product.CARD).values_list("id"),
         **{kind: asked.filter(kind=kind).values_list("id") for kind in ("increment", "capture", "refund")},
