@@ -86,6 +86,7 @@ class Migration(migrations.Migration):
                 (
                     "dispute",
                     core.db.records.Sibling(
+                        db_constraint=False,
                         db_index=False,
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="+",

@@ -79,7 +79,8 @@ class Dispute(Record):
 class EvidenceFile(Record):
     """One file of an answer, as it was sent, or one that staff have added for the next."""
 
-    dispute = Sibling(Dispute, models.PROTECT, related_name="+", db_index=False)
+    # No constraint, since on Citus a migration cannot add one that leads to a sharded table.
+    dispute = Sibling(Dispute, models.PROTECT, related_name="+", db_index=False, db_constraint=False)
     operation = models.UUIDField(null=True, help_text="Empty for one that is yet to be sent.")
     position = models.SmallIntegerField()
     name = models.TextField()

@@ -15,6 +15,7 @@ from django.db.migrations.loader import MigrationLoader
 from django.test.utils import isolate_apps
 
 from core.db.citus import is_distributed
+from core.db.records import Sibling
 from core.ids import digest, subledger_number
 from core.invariants import run_checks
 from core.jobs import JOBS
@@ -176,3 +177,14 @@ def test_an_audit_sees_no_half_of_a_transaction_that_spans_nodes(on_citus, world
             audited.set()
 
     assert at_once(audit, move_money, move_money, move_money)[0] == []
+
+
+def test_no_migration_after_the_first_release_adds_a_key_to_a_sharded_table(on_one_server):
+    """A cluster has widened that table's primary key, so the upgrade would fail there and nowhere else."""
+    added = []
+    for (app, name), migration in MigrationLoader(None).disk_migrations.items():
+        for operation in migration.operations if name != "0001_initial" else []:
+            fields = [field for _, field in getattr(operation, "fields", None) or []]
+            fields += [operation.field] if isinstance(operation, migrations.AddField) else []
+            added += [(app, name) for field in fields if isinstance(field, Sibling) and field.db_constraint]
+    assert added == []
