@@ -94,7 +94,7 @@ def _move(tx: Transaction, payment: Payment, dispute: Dispute, position: int, am
     movements = [*dispute.movements, 0] if position == len(dispute.movements) else list(dispute.movements)
     change, clearing = max(amount - movements[position], -dispute.withdrawn), payment.at_provider(Code.CLEARING)
     if change > 0:
-        funds.take(tx, "chargeback", payment, change, clearing, forced=True)
+        funds.take(tx, "chargeback", payment, change, clearing)
     elif change < 0:
         funds.give_back(tx, "chargeback_reversed", payment, -change, clearing)
     movements[position] += change

@@ -52,10 +52,10 @@ def credit(tx: Transaction, merchant_id: str, amount: int, currency: str, source
     return [Move(source, debt, repaid), Move(source, debt._replace(code=Code.AVAILABLE), amount - repaid)]
 
 
-def take(tx: Transaction, kind: str, payment: Payment, amount: int, target: Account, *, forced: bool = True) -> int:
+def take(tx: Transaction, kind: str, payment: Payment, amount: int, target: Account) -> int:
     """Takes from the payment's own unsettled funds first, and then from the merchant's. Returns the debt it made."""
     own = min(amount, payment.unsettled)
-    rest = debit(tx, payment.merchant_id, amount - own, payment.currency, target, forced=forced)
+    rest = debit(tx, payment.merchant_id, amount - own, payment.currency, target, forced=True)
     book(tx, kind, payment, Move(payment.of_merchant(Code.PENDING), target, own), *rest)
     payment.unsettled -= own
     payment.drawn += amount - own
